@@ -1,0 +1,1 @@
+"""What data must look like: fields, agency layouts, row schemas and batch suites."""

@@ -1,0 +1,61 @@
+"""The canonical origination fields: their units, codes, usual names and when each is known."""
+
+import re
+import tomllib
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Timing = Literal["application", "price", "seller", "geography", "relief", "record", "outcome"]
+"""`record` is bookkeeping (ids and dates); `outcome` is known only after origination."""
+
+
+class LoanField(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str
+    label: str
+    kind: Literal["number", "category", "month", "text"]
+    timing: Timing = "application"
+    aliases: tuple[str, ...] = ()
+    missing_codes: tuple[str, ...] = ()
+    """How the agencies write "not available"."""
+    plausible: tuple[float, float] | None = None
+    unit_floor: float | None = None
+    """A positive value under this was written in another unit, such as 0.80 for 80%."""
+    step: float | None = None
+    """A change that a lender would recognise, for stating effects."""
+    levels: dict[str, str] = {}
+    synonyms: dict[str, str] = {}
+    """Other spellings of the levels."""
+    sign: Literal[-1, 0, 1] = 0
+    """The expected direction of risk as the value rises."""
+    monotone: bool = False
+    expectation: str = ""
+    reason: str = ""
+    """Adverse-action words."""
+    proxy_for: str = ""
+    """The prohibited basis for which a fair-lending review should examine it."""
+
+
+def name_key(name: str) -> str:
+    """Letter case, spaces and punctuation do not distinguish column names."""
+    return re.sub(r"[\W_]+", "", name.casefold()) or name
+
+
+@cache
+def catalogue() -> dict[str, LoanField]:
+    text = files("loanscore.schemas").joinpath("fields.toml").read_text(encoding="utf-8")
+    return {name: LoanField(name=name, **entry) for name, entry in tomllib.loads(text).items()}
+
+
+@cache
+def _by_usual_name() -> dict[str, LoanField]:
+    return {name_key(name): f for f in catalogue().values() for name in (f.name, *f.aliases)}
+
+
+def recognise(column: str) -> LoanField | None:
+    """The field that a column holds, if it has one of the agencies' usual names."""
+    return _by_usual_name().get(name_key(column))

@@ -1,0 +1,1 @@
+"""Mortgage default scorecards."""

@@ -1,0 +1,1 @@
+"""Agency files, users' tables, the lake, outcomes and the simulator."""

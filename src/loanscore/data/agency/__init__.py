@@ -1,0 +1,1 @@
+"""Freddie Mac and Fannie Mae files, from raw text to checked rows."""

@@ -1,0 +1,1 @@
+"""Synthetic loans, written in the agencies' layouts."""

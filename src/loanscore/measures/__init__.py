@@ -1,0 +1,1 @@
+"""Ranking, calibration and stability: arrays in, numbers out. 1 is bad."""

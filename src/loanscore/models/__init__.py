@@ -1,0 +1,1 @@
+"""Terms, the solver, inference and the specification search."""

@@ -1,0 +1,1 @@
+"""The finished model: building it, its file, scoring, reasons, pricing and export."""
