@@ -1,0 +1,67 @@
+"""The agencies' file layouts, each a data file in `layouts/`."""
+
+import re
+import tomllib
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from loanscore.schemas.canonical import LOAN_ID_PATTERNS, Table
+
+Agency = Literal["freddie", "fannie"]
+
+
+class Layout(BaseModel):
+    """A file with `based_on` starts from that layout, and gives only the positions that differ."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    title: str
+    agency: Agency
+    holds: tuple[Table, ...]
+    widths: tuple[int, ...]
+    """Numbers of fields. A narrower file lacks the last fields."""
+    signature: dict[int, str]
+    """Patterns, by position from 1, that tell this layout from others of the same width."""
+    fields: dict[int, str]
+    month_format: Literal["YYYYMM", "MMYYYY", "MM/YYYY"]
+    """MM/YYYY also covers MM/DD/YYYY."""
+    zip_digits: int = 3
+    codes: dict[str, dict[str, str]] = {}
+    """By field, the canonical spelling of this layout's own codes."""
+    negated: tuple[str, ...] = ()
+
+    def names(self, width: int) -> list[str]:
+        return [self.fields[position] for position in range(1, width + 1)]
+
+    def fits(self, row: Sequence[str]) -> bool:
+        if len(row) not in self.widths:
+            return False
+        id_position = self.names(len(row)).index("loan_id") + 1
+        patterns = self.signature | {id_position: LOAN_ID_PATTERNS[self.agency]}
+        return all(
+            re.fullmatch(pattern, row[position - 1].strip())
+            for position, pattern in patterns.items()
+            if position <= len(row)
+        )
+
+
+@cache
+def layouts() -> dict[str, Layout]:
+    written = {
+        file.name.removesuffix(".toml"): tomllib.loads(file.read_text(encoding="utf-8"))
+        for file in files("loanscore.schemas").joinpath("layouts").iterdir()
+        if file.name.endswith(".toml")
+    }
+
+    def resolve(name: str) -> dict[str, Any]:
+        own = dict(written[name])
+        if "based_on" not in own:
+            return own
+        base = resolve(own.pop("based_on"))
+        return base | own | {"fields": base["fields"] | own["fields"]}
+
+    return {name: Layout(**resolve(name)) for name in sorted(written)}

@@ -1,0 +1,109 @@
+"""Makes a delivery of a pair of files: one row a loan, with its outcomes, and the record."""
+
+import shutil
+import uuid
+from collections import Counter
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+
+from loanscore.data.agency.conversion import count_implausible
+from loanscore.data.agency.decoding import IMPLAUSIBLE
+from loanscore.data.agency.duplicates import remove_duplicates
+from loanscore.data.agency.histories import month_number, summarise_histories
+from loanscore.data.agency.naming import data_set_by_content, data_set_in_name, file_period
+from loanscore.data.agency.pairing import Pair
+from loanscore.data.agency.parts import LOANS_FILE, StoredFile
+from loanscore.data.deliveries import Delivery, MergeChecks
+from loanscore.errors import InputError
+from loanscore.schemas.canonical import schema
+from loanscore.schemas.layout import layouts
+
+SYNTHETIC_SELLER = "SYNTHETIC"
+
+
+def assemble_delivery(pair: Pair, scratch: Path, warnings: list[str]) -> Delivery:
+    """The delivery gets a folder of its own under `scratch`, with copies of all its parts."""
+    folder = scratch / uuid.uuid4().hex
+    files = [_copy(file, folder) for file in pair.files]
+    remove_duplicates(files)
+    records = [file.record for file in files]
+    agency = records[0].agency
+    outcomes = summarise_histories([file.scan("spells") for file in files], agency)
+    cutoff: date | None = outcomes.select(pl.max("last_age")).item()
+    originations = pl.concat(file.scan("origination") for file in files)
+    _with_outcomes(originations, outcomes, cutoff).sink_parquet(
+        folder / LOANS_FILE, compression="lz4"
+    )
+
+    stored = pl.scan_parquet(folder / LOANS_FILE, glob=False)
+    loans = stored.select(
+        "vintage", "seller", "amortization", "interest_only", "months_observed"
+    ).collect()
+    is_synthetic = _is_synthetic(loans["seller"], records[0].name)
+    data_set = next(filter(None, map(data_set_in_name, records)), None)
+    if not data_set:
+        data_set = data_set_by_content(loans)
+        warnings.append(
+            f"{records[0].name} does not have the agency's name. From its loans, it is taken "
+            f"to be of the {data_set} data set."
+        )
+    period = file_period(records, data_set, loans["vintage"])
+    implausible = count_implausible(originations.select(IMPLAUSIBLE).collect().to_series())
+    with_history = loans["months_observed"].count()
+    return Delivery(
+        key=f"{'synthetic-' if is_synthetic else ''}{agency}-{data_set}-{period}",
+        agency=agency,
+        data_set=data_set,
+        period=period,
+        release="; ".join(dict.fromkeys(layouts()[r.layout].title for r in records)),
+        cutoff=cutoff,
+        is_synthetic=is_synthetic,
+        sources=records,
+        implausible=sum((Counter(r.implausible_monthly) for r in records), implausible),
+        not_available=_not_available(stored, files[0], implausible),
+        merge=MergeChecks(
+            loans=len(loans),
+            loans_without_history=len(loans) - with_history,
+            histories_without_origination=len(outcomes) - with_history,
+        ),
+        folder=folder.name,
+    )
+
+
+def _copy(file: StoredFile, delivery: Path) -> StoredFile:
+    folder = shutil.copytree(file.folder, delivery / file.record.content_hash)
+    return StoredFile(file.record.model_copy(deep=True), folder)
+
+
+def _with_outcomes(
+    originations: pl.LazyFrame, outcomes: pl.DataFrame, cutoff: date | None
+) -> pl.LazyFrame:
+    ages = [name for name in outcomes.columns if "_age" in name]
+    months_before = month_number(pl.col("first_payment_month")) - 1
+    return (
+        originations.select(list(schema("origination")))
+        .join(outcomes.lazy(), on="loan_id", how="left", maintain_order="left")
+        .with_columns(cutoff=pl.lit(cutoff, pl.Date))
+        .with_columns(
+            month_number(pl.col(ages)) - months_before,
+            cutoff_age=month_number(pl.col("cutoff")) - months_before,
+        )
+    )
+
+
+def _is_synthetic(sellers: pl.Series, name: str) -> bool:
+    marks = sellers.drop_nulls().unique().str.starts_with(SYNTHETIC_SELLER)
+    if marks.any() and not marks.all():
+        raise InputError(f"{name} mixes synthetic loans with real ones.")
+    return marks.any()
+
+
+def _not_available(
+    loans: pl.LazyFrame, origination: StoredFile, implausible: Counter[str]
+) -> dict[str, int]:
+    record = origination.record
+    names = [n for n in layouts()[record.layout].names(record.width) if n in schema("origination")]
+    nulls = loans.select(pl.col(names).null_count()).collect().row(0, named=True)
+    return dict(Counter(nulls) - implausible)

@@ -1,0 +1,134 @@
+"""Cuts an agency file into blocks of whole lines, and a block into columns of text."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from loanscore.data.agency.recognition import MAX_LINE_BYTES, AgencyFile, split_line
+from loanscore.errors import InputError
+
+BLOCK_BYTES = 24 << 20
+SAMPLED_LINES = 200
+COMMON_SHARE = 0.04
+"""A field that is filled on more of a block's lines than this is parsed on all of them."""
+NEWLINE, PIPE = b"\n|"
+
+Positions = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Block:
+    file: AgencyFile
+    raw: bytes
+    first_line: int
+
+    def split(self) -> tuple[list[pl.DataFrame], pl.DataFrame]:
+        """Frames of text fields, and the `reason` of each line that has too few or too many.
+
+        Most fields are empty except on a loan's closing row. So the commonly filled fields are
+        parsed first, and only the lines that they do not account for, byte for byte, are parsed
+        in full. Every frame has `line`; a field that is absent from a frame is empty.
+        """
+        width = self.file.width
+        lengths = self._ends - self._starts - 1
+        self._refuse_long_lines(lengths)
+        separators = np.add.reduceat(self._bytes == PIPE, self._starts, dtype=np.int16)
+        is_blank = lengths == separators
+        is_whole = (separators == width - 1) & ~is_blank
+        ragged = self._ragged(np.flatnonzero(~is_whole & ~is_blank), separators)
+        whole = np.flatnonzero(is_whole)
+        if not len(whole):
+            return [], ragged
+        sample = self._parse(whole[:: len(whole) // SAMPLED_LINES + 1], self.file.names)
+        common = [
+            name
+            for name in self.file.names
+            if name in ("loan_id", "month") or sample[name].count() > COMMON_SHARE * len(sample)
+        ]
+        rows = self._parse(whole, common)
+        parsed = rows.select(pl.sum_horizontal(pl.col(common).str.len_bytes())).to_series()
+        has_more = lengths[whole] != parsed.fill_null(0).to_numpy() + (width - 1)
+        if not has_more.any():
+            return [rows], ragged
+        return [rows.filter(~has_more), self._parse(whole[has_more], self.file.names)], ragged
+
+    def text(self, lines: pl.Series) -> pl.Series:
+        rows = lines.to_numpy() - self.first_line
+        return pl.Series([self._line(row) for row in rows], dtype=pl.String)
+
+    @cached_property
+    def _data(self) -> bytes:
+        """The lines as the agencies write them: pipes, no quotes, Unix line ends."""
+        data, file = self.raw, self.file
+        if not data.endswith(b"\n"):
+            data += b"\n"
+        if not data.isascii():
+            data = data.replace(codecs.BOM_UTF8, b"").decode(errors="replace").encode()
+        if b"\r" in data:
+            data = data.replace(b"\r", b"")
+        if file.is_quoted and b'"' in data:
+            lines = data.decode().split("\n")
+            return "\n".join("|".join(split_line(x, file.separator, True)) for x in lines).encode()
+        return data if file.separator == "|" else data.replace(file.separator.encode(), b"|")
+
+    @property
+    def _bytes(self) -> NDArray[np.uint8]:
+        return np.frombuffer(self._data, np.uint8)
+
+    @cached_property
+    def _ends(self) -> Positions:
+        return np.flatnonzero(self._bytes == NEWLINE) + 1
+
+    @cached_property
+    def _starts(self) -> Positions:
+        return np.concatenate([[0], self._ends[:-1]])
+
+    def _line(self, row: int) -> str:
+        return self._data[self._starts[row] : self._ends[row] - 1].decode()
+
+    def _refuse_long_lines(self, lengths: Positions) -> None:
+        if lengths.max() >= MAX_LINE_BYTES:
+            raise InputError(
+                f"Line {self.first_line + lengths.argmax():,} of {self.file.source.name} has "
+                f"more than {MAX_LINE_BYTES:,} bytes."
+            )
+
+    def _ragged(self, rows: Positions, separators: NDArray[np.int16]) -> pl.DataFrame:
+        faults = [
+            (self.first_line + row, f"has {separators[row] + 1} fields, not {self.file.width}")
+            for row in rows.tolist()
+            if self._line(row).strip(" \t|\x1a")
+        ]
+        return pl.DataFrame(faults, {"line": pl.Int64, "reason": pl.String}, orient="row")
+
+    def _parse(self, rows: Positions, names: list[str]) -> pl.DataFrame:
+        data = self._data
+        if len(rows) < len(self._ends):
+            spans = zip(self._starts[rows].tolist(), self._ends[rows].tolist(), strict=True)
+            data = b"".join([data[start:end] for start, end in spans])
+        schema = dict.fromkeys(self.file.names, pl.String)
+        fields = pl.scan_csv(data, has_header=False, separator="|", quote_char=None, schema=schema)
+        line = pl.Series("line", rows + self.first_line, pl.Int64)
+        return fields.select(names).collect().rechunk().hstack([line])
+
+
+def read_blocks(
+    file: AgencyFile, on_read: Callable[[bytes], None] = lambda _: None
+) -> Iterator[Block]:
+    """The lines after the header. `on_read` sees every byte of the source, in order."""
+    on_read(file.head)
+    pending = file.head.split(b"\n", file.header_lines)[-1]
+    line = file.header_lines + 1
+    while True:
+        data = file.source.read_lines(BLOCK_BYTES, MAX_LINE_BYTES)
+        on_read(data)
+        data, pending = pending + data, b""
+        if not data:
+            return
+        yield Block(file, data, line)
+        line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE))

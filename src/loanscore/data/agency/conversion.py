@@ -1,0 +1,146 @@
+"""Converts one agency file to checked Parquet, a block at a time."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+import xxhash
+
+from loanscore.data.agency.blocks import Block, read_blocks
+from loanscore.data.agency.decoding import (
+    FAULT,
+    IMPLAUSIBLE,
+    decode_originations,
+    decode_performance,
+)
+from loanscore.data.agency.histories import spells_of
+from loanscore.data.agency.parts import StoredFile, part_paths, scan_parts, write_part
+from loanscore.data.agency.quarantine import count_reasons
+from loanscore.data.agency.recognition import AgencyFile
+from loanscore.data.deliveries import SourceFile
+from loanscore.schemas.canonical import Table
+
+WORKERS = min(3, os.cpu_count() or 1)
+"""Each holds a block, so this bounds memory. Polars spreads their work over any further cores."""
+
+
+@dataclass
+class _Counts:
+    rows_in: int = 0
+    rows_kept: int = 0
+    implausible: Counter[str] = field(default_factory=Counter)
+
+    def add(self, other: "_Counts") -> None:
+        self.rows_in += other.rows_in
+        self.rows_kept += other.rows_kept
+        self.implausible += other.implausible
+
+
+def convert_file(file: AgencyFile, folder: Path, on_block: Callable[[], None]) -> StoredFile:
+    folder.mkdir()
+    digest = xxhash.xxh3_128()
+    counts = _Counts()
+    running: deque[Future[_Counts]] = deque()
+    with ThreadPoolExecutor(WORKERS) as pool:
+        for block in read_blocks(file, digest.update):
+            running.append(pool.submit(_convert_block, block, folder))
+            if len(running) > WORKERS:
+                counts.add(running.popleft().result())
+            on_block()
+        for future in running:
+            counts.add(future.result())
+    reasons = count_reasons(folder)
+    record = SourceFile(
+        name=file.source.name,
+        location=str(file.source.download.path.absolute().parent / file.source.name),
+        content_hash=digest.hexdigest(),
+        layout=file.layout_name,
+        width=file.width,
+        rows_in=counts.rows_in,
+        rows_kept=counts.rows_kept,
+        rows_quarantined=sum(reasons.values()),
+        quarantine_reasons=reasons,
+        implausible_monthly=counts.implausible,
+        id_range=_id_range(file, folder),
+    )
+    return StoredFile(record, folder)
+
+
+def count_implausible(notes: pl.Series) -> Counter[str]:
+    return Counter(dict(notes.drop_nulls().str.split(", ").explode().value_counts().rows()))
+
+
+def _convert_block(block: Block, folder: Path) -> _Counts:
+    file, name = block.file, f"{block.first_line:012}"
+    frames, ragged = block.split()
+    counts = _Counts(rows_in=len(ragged) + sum(map(len, frames)))
+    faults = [ragged]
+    if "performance" in file.layout.holds:
+        for number, text in enumerate(frames):
+            rows = _sound(decode_performance(text, file.layout), "performance", faults)
+            if "origination" in file.layout.holds:
+                loans, rows = _take_originations(text, rows, file, faults)
+                write_part(loans, folder, "origination", f"{name}-{number}")
+            if IMPLAUSIBLE in rows:
+                counts.implausible += count_implausible(rows.drop_in_place(IMPLAUSIBLE))
+            write_part(rows, folder, "performance", f"{name}-{number}")
+            write_part(spells_of(rows), folder, "spells", f"{name}-{number}")
+            counts.rows_kept += len(rows)
+    elif frames:
+        text = pl.concat(frames, how="diagonal").sort("line")
+        loans = _sound(decode_originations(text, file.layout, file.names), "origination", faults)
+        write_part(loans, folder, "origination", name)
+        counts.rows_kept += len(loans)
+    if any(map(len, faults)):
+        faulty = pl.concat(faults).unique("line", keep="first").sort("line")
+        write_part(faulty.with_columns(text=block.text(faulty["line"])), folder, "quarantine", name)
+    return counts
+
+
+def _sound(rows: pl.DataFrame, table: Table, faults: list[pl.DataFrame]) -> pl.DataFrame:
+    """The rows that were readable and pass their schema. The others are added to `faults`."""
+    from loanscore.schemas.rows import failed_rows
+
+    found = []
+    if FAULT in rows:
+        found.append(rows.select("line", reason=FAULT).drop_nulls())
+        rows = rows.drop(FAULT)
+    if len(failed := failed_rows(rows, table)):
+        found.append(failed.select(line=rows["line"].gather(failed["index"]), reason="reason"))
+    if not any(map(len, found)):
+        return rows
+    faults += found
+    return rows.filter(~pl.col("line").is_in(pl.concat(found)["line"].implode()))
+
+
+def _take_originations(
+    text: pl.DataFrame, rows: pl.DataFrame, file: AgencyFile, faults: list[pl.DataFrame]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each loan's terms, from its earliest sound row, and the monthly rows that remain."""
+
+    def loans_on(chosen: pl.DataFrame) -> pl.DataFrame:
+        fields = text.join(chosen, on="line", how="semi", maintain_order="left")
+        loans = _sound(decode_originations(fields, file.layout, file.names), "origination", faults)
+        return loans.join(chosen.select("line", "month"), on="line", maintain_order="left")
+
+    keys = rows.select("line", "loan_id", "month")
+    earliest = keys.filter(pl.col("month") == pl.col("month").min().over("loan_id"))
+    loans = loans_on(earliest)
+    if len(loans) == len(earliest):
+        return loans, rows
+    troubled = keys.join(loans, on="loan_id", how="anti")
+    loans = pl.concat([loans, loans_on(troubled)]).sort("line")
+    return loans, rows.join(pl.concat(faults), on="line", how="anti", maintain_order="left")
+
+
+def _id_range(file: AgencyFile, folder: Path) -> tuple[str, str] | None:
+    """Lets pairing pass over most stored files without opening them."""
+    if "origination" not in file.layout.holds:
+        return None
+    ids = scan_parts(part_paths(folder, "origination"), "origination")
+    low, high = ids.select(low=pl.min("loan_id"), high=pl.max("loan_id")).collect().row(0)
+    return (low, high) if low else None

@@ -1,0 +1,83 @@
+"""How one text file is stored: a folder for each table, holding Parquet parts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from loanscore.data.agency.decoding import IMPLAUSIBLE
+from loanscore.data.deliveries import Delivery, SourceFile
+from loanscore.schemas.canonical import schema
+
+PartKind = Literal["origination", "performance", "spells", "quarantine"]
+LOANS_FILE = "loans.parquet"
+"""Lies in a delivery's folder, beside the folders of its files."""
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    record: SourceFile
+    folder: Path
+
+    def scan(self, kind: PartKind) -> pl.LazyFrame:
+        return scan_parts(part_paths(self.folder, kind), kind)
+
+    def loan_ids(self, kind: PartKind) -> pl.Series:
+        return self.scan(kind).select(pl.col("loan_id").unique()).collect().to_series()
+
+
+def stored_files(delivery: Delivery, root: Path) -> list[StoredFile]:
+    """`root` is the lake, or the scratch folder of a delivery that is not committed yet."""
+    return [StoredFile(r, root / delivery.folder / r.content_hash) for r in delivery.sources]
+
+
+def stored_loans(delivery: Delivery, root: Path) -> pl.LazyFrame:
+    path = root / delivery.folder / LOANS_FILE
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def stored_performance(delivery: Delivery, root: Path) -> pl.LazyFrame:
+    return pl.concat(f.scan("performance") for f in stored_files(delivery, root)).drop("line")
+
+
+def part_schema(kind: PartKind) -> dict[str, pl.DataType]:
+    line: dict[str, pl.DataType] = {"line": pl.Int64()}
+    match kind:
+        case "origination":
+            return line | schema(kind) | {"month": pl.Date(), IMPLAUSIBLE: pl.String()}
+        case "performance":
+            return line | schema(kind)
+        case "spells":
+            return schema("performance") | {"first_month": pl.Date(), "months": pl.Int32()}
+        case "quarantine":
+            return line | {"reason": pl.String(), "text": pl.String()}
+
+
+def part_paths(folder: Path, kind: PartKind) -> list[Path]:
+    return sorted((folder / kind).glob("*.parquet"))
+
+
+def scan_parts(paths: Iterable[Path], kind: PartKind) -> pl.LazyFrame:
+    """A part leaves out the columns that are empty in it."""
+    if not (paths := list(paths)):
+        return pl.LazyFrame(schema=part_schema(kind))
+    return pl.scan_parquet(
+        paths,
+        schema=part_schema(kind),
+        missing_columns="insert",
+        glob=False,
+        hive_partitioning=False,
+    )
+
+
+def write_part(rows: pl.DataFrame, folder: Path, kind: PartKind, name: str) -> None:
+    path = folder / kind / f"{name}.parquet"
+    if rows.is_empty():
+        path.unlink(missing_ok=True)
+        return
+    filled = pl.DataFrame([column for column in rows if column.null_count() < len(rows)])
+    filled.write_parquet(
+        path, compression_level=1, statistics=False, row_group_size=len(rows), mkdir=True
+    )

@@ -1,0 +1,113 @@
+"""Tells the layout of a source from its first lines."""
+
+import codecs
+import csv
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from loanscore.data.agency.sources import Source
+from loanscore.errors import InputError
+from loanscore.schemas.fields import recognise
+from loanscore.schemas.layout import Layout, layouts
+
+MAX_LINE_BYTES = 20_000
+HEAD_BYTES = 1 << 16
+HEAD_ROWS = 100
+SEPARATORS = "|,;\t"
+MIN_DATA_FIELDS = 6
+"""Text whose lines mostly have this many fields is data, not a note."""
+
+
+class UnknownLayoutError(InputError):
+    """A source looks like data, but has none of the agencies' layouts."""
+
+
+@dataclass(frozen=True)
+class AgencyFile:
+    """A recognised source. `head` has been read from it already."""
+
+    source: Source
+    head: bytes
+    layout_name: str
+    width: int
+    separator: str
+    is_quoted: bool
+    header_lines: int
+
+    @property
+    def layout(self) -> Layout:
+        return layouts()[self.layout_name]
+
+    @property
+    def names(self) -> list[str]:
+        return self.layout.names(self.width)
+
+
+def recognise_source(source: Source) -> AgencyFile | None:
+    """None for a source that is not data at all, such as a README."""
+    head = source.read_lines(HEAD_BYTES, MAX_LINE_BYTES)
+    text = head.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
+    lines = text.split("\n")[:HEAD_ROWS]
+    widest = 0
+    for separator in SEPARATORS:
+        is_quoted = separator != "|" or any('|"' in line or line[:1] == '"' for line in lines)
+        rows = [split_line(line, separator, is_quoted) for line in lines]
+        header_lines = next((i for i, row in enumerate(rows) if _has_number(row)), len(rows))
+        data = [row for row in rows[header_lines:] if "".join(row).strip()]
+        if not data:
+            continue
+        width, count = Counter(map(len, data)).most_common(1)[0]
+        if 2 * count > len(data):
+            widest = max(widest, width)
+        for name, layout in layouts().items():
+            fitting = Counter(len(row) for row in data if layout.fits(row))
+            if 4 * fitting.total() >= len(data) and _headers_agree(rows[:header_lines], layout):
+                width = fitting.most_common(1)[0][0]
+                return AgencyFile(source, head, name, width, separator, is_quoted, header_lines)
+    _refuse_data(source.name, head, lines, widest)
+    return None
+
+
+def split_line(line: str, separator: str, is_quoted: bool) -> list[str]:
+    """Each line stands alone, so that one open quote cannot swallow the lines after it."""
+    line = line.replace("\r", "").replace("\0", "")[:MAX_LINE_BYTES]
+    if is_quoted and '"' in line:
+        return next(csv.reader([line], delimiter=separator))
+    return line.split(separator)
+
+
+def _has_number(row: list[str]) -> bool:
+    return any(field.strip().isdigit() for field in row)
+
+
+def _headers_agree(headers: list[list[str]], layout: Layout) -> bool:
+    """A table with the same fields in another order must not be read by position."""
+    if layout.holds != ("origination",):
+        return True
+    return all(
+        field.name == layout.fields[position]
+        for header in headers
+        if len(header) in layout.widths
+        for position, field in enumerate(map(recognise, header), start=1)
+        if field
+    )
+
+
+def _refuse_data(name: str, head: bytes, lines: list[str], width: int) -> None:
+    path = PurePath(name.lower().removesuffix(".gz"))
+    is_text = path.suffix in (".txt", ".csv", ".tsv", ".dat")
+    if path.name.startswith(("readme", "licen")):
+        return
+    if is_text and head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise UnknownLayoutError(f"{name} is UTF-16 text. Save it as UTF-8.")
+    if is_text and not head.strip():
+        raise UnknownLayoutError(f"{name} is empty.")
+    if is_text and max(map(len, lines)) > MAX_LINE_BYTES:
+        raise UnknownLayoutError(f"{name} has a line of more than {MAX_LINE_BYTES:,} bytes.")
+    width = max(width, lines[0].count("|") + 1)
+    if width >= MIN_DATA_FIELDS and b"\0" not in head:
+        raise UnknownLayoutError(
+            f"{name} has an unknown layout: its rows have {width} fields, and do not match "
+            "any file of Freddie Mac or Fannie Mae."
+        )

@@ -1,0 +1,108 @@
+"""Raw agency files to the lake, in three stages: stage, check the gates, commit."""
+
+import hashlib
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import xxhash
+
+from loanscore.conf.data import GateSettings, LabelSettings
+from loanscore.data.agency.assembly import assemble_delivery
+from loanscore.data.agency.conversion import convert_file
+from loanscore.data.agency.pairing import Pair, pair_files
+from loanscore.data.agency.parts import StoredFile, stored_files
+from loanscore.data.agency.recognition import recognise_source
+from loanscore.data.agency.sources import Download, files_under, open_sources
+from loanscore.data.deliveries import Delivery, IngestResult, Staging
+from loanscore.data.gates import check_gates
+from loanscore.data.lake import LakeLedger, commit_deliveries, read_ledger
+from loanscore.data.scratch import claim_scratch, dropped_on_failure
+from loanscore.errors import InputError
+from loanscore.workspace import Workspace
+
+Progress = Callable[[str, int, int], None]
+"""Called with a file's name, the bytes of it that are done, and its size."""
+
+
+def ingest(
+    paths: Sequence[Path],
+    workspace: Workspace,
+    gates: GateSettings | None = None,
+    label: LabelSettings | None = None,
+    progress: Progress | None = None,
+) -> IngestResult:
+    staging = stage_deliveries(paths, workspace, progress)
+    staging = check_gates(staging, workspace, gates or GateSettings())
+    return commit_deliveries(staging, workspace, label or LabelSettings())
+
+
+def stage_deliveries(
+    paths: Sequence[Path], workspace: Workspace, progress: Progress | None = None
+) -> Staging:
+    """Convert the files that are new to Parquet in the workspace's scratch, and pair them."""
+    found = {path: files_under(path, skip=workspace.root) for path in paths}
+    ledger = read_ledger(workspace)
+    staging = Staging(folder=claim_scratch(workspace), deliveries=[], downloads={}, warnings=[])
+    new: dict[str, StoredFile] = {}
+    with dropped_on_failure(staging.folder):
+        for path, files in found.items():
+            if not sum(_stage(file, staging, ledger, new, progress) for file in files):
+                raise InputError(f"{path} holds no loan file of Freddie Mac or Fannie Mae.")
+        given = {content for contents in staging.downloads.values() for content in contents}
+        stored = [_stored_pair(delivery, workspace) for delivery in ledger.deliveries]
+        staging.deliveries = [
+            assemble_delivery(pair, staging.folder, staging.warnings)
+            for pair in pair_files(list(new.values()), stored, given)
+        ]
+    return staging
+
+
+def _stage(
+    path: Path,
+    staging: Staging,
+    ledger: LakeLedger,
+    new: dict[str, StoredFile],
+    progress: Progress | None,
+) -> int:
+    """Add the file's unseen texts to `new`, by hash. Returns how many it holds, seen or not."""
+    digest = _file_hash(path)
+    contents = ledger.downloads.get(digest) or staging.downloads.get(digest) or []
+    if not contents:
+        for file in _convert(path, staging, progress or (lambda *_: None)):
+            contents.append(file.record.content_hash)
+            if not ledger.has_seen(file.record.content_hash):
+                new.setdefault(file.record.content_hash, file)
+    if contents:
+        staging.downloads[digest] = contents
+    return len(contents)
+
+
+def _convert(path: Path, staging: Staging, progress: Progress) -> Iterator[StoredFile]:
+    def report(download: Download) -> None:
+        progress(path.name, download.stream.tell(), download.size)
+
+    for source in open_sources(path):
+        if file := recognise_source(source):
+            folder = staging.folder / f"file-{uuid.uuid4().hex}"
+            yield convert_file(file, folder, partial(report, source.download))
+        else:
+            staging.warnings.append(f"{source.name} is not a loan file, and was passed over.")
+    progress(path.name, path.stat().st_size, path.stat().st_size)
+
+
+def _file_hash(path: Path) -> str:
+    try:
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _stored_pair(delivery: Delivery, workspace: Workspace) -> Pair:
+    files = stored_files(delivery, workspace.lake)
+    return Pair(
+        originations=[file for file in files if file.record.holds("origination")],
+        histories=[file for file in files if file.record.holds("performance")],
+    )

@@ -1,0 +1,115 @@
+"""The lake's loans, one row each, with their outcomes or their label."""
+
+import tempfile
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+from pydantic import ValidationError
+
+from loanscore.conf.data import GateSettings, LabelSettings, PoolingSettings
+from loanscore.data.agency.parts import stored_loans
+from loanscore.data.deliveries import Delivery
+from loanscore.data.ingest import ingest
+from loanscore.data.lake import choose_deliveries, without_loans, yielded_loans
+from loanscore.data.outcomes import bad_age, label_columns, month_at_age
+from loanscore.data.releases import loan_key
+from loanscore.errors import GateError, InputError
+from loanscore.schemas.fields import catalogue
+from loanscore.workspace import Workspace
+
+__all__ = ["bad_age", "label_columns", "label_loans", "month_at_age", "read_loans", "scan_loans"]
+
+
+def scan_loans(
+    workspace: Workspace, keys: Sequence[str] | None = None, pooling: PoolingSettings | None = None
+) -> pl.LazyFrame:
+    """Origination fields, outcomes, `delivery` and `weight`, by delivery and then in file order."""
+    deliveries = choose_deliveries(workspace, keys)
+    yielded = yielded_loans(workspace, deliveries)
+    weights = _weights(deliveries, (pooling or PoolingSettings()).sample_weights)
+
+    def loans_of(delivery: Delivery) -> pl.LazyFrame:
+        loans = without_loans(stored_loans(delivery, workspace.lake), yielded.get(delivery.key))
+        weight = pl.lit(weights[delivery.key], pl.Float64)
+        if yielded and delivery.data_set == "sample":
+            # A loan that a full set also holds stands for itself alone.
+            keys = [
+                stored_loans(full, workspace.lake).select(loan_key()).collect().to_series()
+                for full in deliveries
+                if full.data_set != "sample" and full.key in _linked(delivery, deliveries)
+            ]
+            if keys:
+                in_full_set = loan_key().is_in(pl.concat(keys).implode())
+                weight = pl.when(in_full_set).then(1.0).otherwise(weight)
+        return loans.with_columns(delivery=pl.lit(delivery.key), weight=weight)
+
+    return pl.concat(map(loans_of, sorted(deliveries, key=lambda delivery: delivery.key)))
+
+
+def label_loans(
+    workspace: Workspace,
+    label: LabelSettings,
+    keys: Sequence[str] | None = None,
+    pooling: PoolingSettings | None = None,
+) -> pl.LazyFrame:
+    """What was known at origination, and `is_bad`. `weight` too, if weights are declared."""
+    known = [name for name, field in catalogue().items() if field.timing != "outcome"]
+    names = dict.fromkeys(["loan_id", "vintage", *known])
+    weight = ["weight"] if pooling and pooling.sample_weights else []
+    return scan_loans(workspace, keys, pooling).select(*names, *weight, label_columns(label)[0])
+
+
+def read_loans(
+    *paths: str | Path,
+    days: int = 60,
+    window_months: int = 48,
+    count_forbearance: bool = False,
+    gates: GateSettings | None = None,
+    pooling: PoolingSettings | None = None,
+) -> pl.DataFrame:
+    """One row a loan from agency files, with `is_bad` null where it is unknown.
+
+    The files pass through the quality gates in a temporary workspace. What `ingest` would warn
+    of is raised as Python warnings.
+    """
+    try:
+        label = LabelSettings.model_validate(
+            {"days": days, "window_months": window_months, "count_forbearance": count_forbearance}
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"{fault['loc'][0]}: {fault['msg']}.") from error
+    if not paths:
+        raise InputError("Give at least one file, folder or zip.")
+    with tempfile.TemporaryDirectory(prefix="loanscore-") as folder:
+        workspace = Workspace(Path(folder))
+        try:
+            result = ingest([Path(path) for path in paths], workspace, gates, label)
+        except GateError as error:
+            error.add_note("That workspace was temporary. `loanscore ingest` keeps its quarantine.")
+            raise
+        for warning in result.warnings:
+            warnings.warn(warning, stacklevel=2)
+        return label_loans(workspace, label, result.keys, pooling).collect()
+
+
+def _weights(deliveries: list[Delivery], declared: dict[str, float]) -> dict[str, float]:
+    samples = [delivery for delivery in deliveries if delivery.data_set == "sample"]
+    if declared or len(samples) < len(deliveries):
+        for sample in samples:
+            if sample.period not in declared:
+                raise InputError(
+                    f"{sample.key} is a sample, and cannot be pooled with full sets or weighted "
+                    "samples until it has a weight. Name the files to use, or set "
+                    f'pooling.sample_weights = {{ "{sample.period}" = N }}, where N is the number '
+                    "of loans that each sampled loan stands for."
+                )
+    weights = {sample.key: declared.get(sample.period, 1.0) for sample in samples}
+    return {delivery.key: weights.get(delivery.key, 1.0) for delivery in deliveries}
+
+
+def _linked(delivery: Delivery, others: list[Delivery]) -> set[str]:
+    named_by = {other.key for other in others if delivery.key in other.shares_loans_with}
+    return named_by.union(delivery.shares_loans_with)

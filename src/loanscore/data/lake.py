@@ -1,0 +1,249 @@
+"""The lake: a folder of Parquet for each delivery, and a ledger that says which folders count."""
+
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+
+import polars as pl
+from pydantic import Field
+
+from loanscore.conf.data import LabelSettings
+from loanscore.data.agency.parts import stored_files, stored_performance
+from loanscore.data.agency.quarantine import write_quarantine
+from loanscore.data.deliveries import Action, Delivery, DeliveryChange, IngestResult, Staging
+from loanscore.data.releases import Located, count_label_changes, relation
+from loanscore.data.scratch import drop_scratch
+from loanscore.errors import InputError
+from loanscore.workspace import Ledger, Workspace
+
+GRACE_SECONDS = 3600
+"""How long a replaced delivery stays on disk, for commands that are still reading it."""
+
+
+class LakeLedger(Ledger):
+    deliveries: list[Delivery] = Field(default_factory=list)
+    """In order of arrival."""
+    downloads: dict[str, list[str]] = Field(default_factory=dict)
+    """For the hash of each file seen, the hashes of the text files in it."""
+    copies: dict[str, str] = Field(default_factory=dict)
+    """For the hash of a text file that only repeats a stored delivery, that delivery's key."""
+    superseded: dict[str, str] = Field(default_factory=dict)
+    """For the hash of a text file of an older release, the key of the later one."""
+
+    def has_seen(self, content_hash: str) -> bool:
+        stored = (s.content_hash for d in self.deliveries for s in d.sources)
+        return content_hash in {*stored, *self.copies, *self.superseded}
+
+
+def read_ledger(workspace: Workspace) -> LakeLedger:
+    return LakeLedger.read(_ledger_path(workspace))
+
+
+def list_deliveries(workspace: Workspace) -> list[Delivery]:
+    return sorted(read_ledger(workspace).deliveries, key=lambda delivery: delivery.key)
+
+
+def choose_deliveries(workspace: Workspace, keys: Sequence[str] | None) -> list[Delivery]:
+    """The deliveries with these keys, or all, in order of arrival. They must be fit to pool."""
+    deliveries = read_ledger(workspace).deliveries
+    if keys is not None:
+        if unknown := set(keys) - {delivery.key for delivery in deliveries}:
+            raise InputError(f"{workspace.root} holds no delivery {min(unknown)}.")
+        deliveries = [delivery for delivery in deliveries if delivery.key in keys]
+    if not deliveries:
+        raise InputError(f"{workspace.root} holds no loans yet. Ingest agency files first.")
+    kinds = {delivery.is_synthetic: delivery.key for delivery in deliveries}
+    if len(kinds) > 1:
+        raise InputError(
+            f"Synthetic loans ({kinds[True]}) cannot be pooled with real ones ({kinds[False]}). "
+            "Name the files to use, or keep a workspace for each."
+        )
+    return deliveries
+
+
+def yielded_loans(workspace: Workspace, deliveries: list[Delivery]) -> dict[str, pl.Series]:
+    """By key, the ids of the loans that another of `deliveries` tells better.
+
+    A history beats none; then the later cut-off, the longer history and the later arrival win.
+    """
+    keys = {delivery.key for delivery in deliveries}
+    links = [{d.key, other} for d in deliveries for other in keys.intersection(d.shares_loans_with)]
+    linked = set().union(*links)
+    if not linked:
+        return {}
+    claims = pl.concat(
+        Located(d, workspace.lake).loans.select(
+            "key", "loan_id", "cutoff", "months_observed", delivery=pl.lit(d.key), arrival=arrival
+        )
+        for arrival, d in enumerate(deliveries)
+        if d.key in linked
+    )
+    merit = [pl.col("months_observed").is_not_null(), "cutoff", "months_observed", "arrival"]
+    ranked = claims.sort(merit, descending=True, nulls_last=True)
+    beaten = ranked.filter(~pl.col("key").is_first_distinct()).collect()
+    return {key: rows["loan_id"] for (key,), rows in beaten.group_by("delivery")}
+
+
+def scan_performance(workspace: Workspace, keys: Sequence[str] | None = None) -> pl.LazyFrame:
+    """The canonical monthly rows, unsorted. A loan in two deliveries counts once."""
+    deliveries = choose_deliveries(workspace, keys)
+    yielded = yielded_loans(workspace, deliveries)
+    return pl.concat(
+        without_loans(stored_performance(d, workspace.lake), yielded.get(d.key)) for d in deliveries
+    )
+
+
+def without_loans(rows: pl.LazyFrame, ids: pl.Series | None) -> pl.LazyFrame:
+    return rows if ids is None else rows.filter(~pl.col("loan_id").is_in(ids.implode()))
+
+
+def commit_deliveries(staging: Staging, workspace: Workspace, label: LabelSettings) -> IngestResult:
+    """Move the staged deliveries into the lake. One swap of the ledger makes them all count."""
+    warnings = list(staging.warnings)
+    try:
+        with LakeLedger.update(_ledger_path(workspace)) as ledger:
+            _remove_unused_folders(ledger, workspace.lake)
+            changes = [
+                _commit(Located(delivery, staging.folder), ledger, workspace, label, warnings)
+                for delivery in sorted(staging.deliveries, key=lambda d: d.cutoff or date.min)
+            ]
+            ledger.downloads |= staging.downloads
+    finally:
+        drop_scratch(staging.folder)
+    changes += _seen_before(staging, ledger, {change.key for change in changes})
+    for change in changes:
+        if change.action == "older release ignored":
+            warnings.append(f"A later release of {change.key} is stored, and is used instead.")
+    keys = {change.key for change in changes} & {d.key for d in ledger.deliveries}
+    return IngestResult(deliveries=changes, warnings=warnings, keys=sorted(keys))
+
+
+def keep_quarantine(delivery: Delivery, root: Path, workspace: Workspace) -> Path | None:
+    """Write the delivery's quarantined rows, if it has any, where a user can read them."""
+    if not any(source.rows_quarantined for source in delivery.sources):
+        return None
+    contents = "".join(source.content_hash[:4] for source in delivery.sources[:4])
+    path = workspace.quarantine / f"{delivery.key}-{contents}.csv"
+    write_quarantine(stored_files(delivery, root), path)
+    return path
+
+
+def _commit(
+    new: Located,
+    ledger: LakeLedger,
+    workspace: Workspace,
+    label: LabelSettings,
+    warnings: list[str],
+) -> DeliveryChange:
+    delivery = new.delivery.model_copy(deep=True)
+    related = [(old, relation(new, Located(old, workspace.lake))) for old in ledger.deliveries]
+    for old, kind in related:
+        if kind in ("identical", "earlier"):
+            fates = ledger.copies if kind == "identical" else ledger.superseded
+            fates |= {source.content_hash: old.key for source in delivery.sources}
+            action: Action = "unchanged" if kind == "identical" else "older release ignored"
+            return _change(delivery, action, old.key)
+
+    replaced = [old for old, kind in related if kind == "later"]
+    delivery.shares_loans_with = [old.key for old, kind in related if kind == "overlapping"]
+    delivery.key = replaced[0].key if replaced else _free_key(delivery, ledger, warnings)
+    change = _change(delivery, "replaced" if replaced else "added", delivery.key)
+    if replaced:
+        latest = max(replaced, key=lambda old: old.cutoff or date.min)
+        change.labels_changed, change.labels_reversed = count_label_changes(
+            new, Located(latest, workspace.lake), label
+        )
+    for old in replaced:
+        _retire(old, delivery.key, ledger, workspace.lake)
+    warnings += _warnings(delivery)
+    if path := keep_quarantine(delivery, new.root, workspace):
+        delivery.quarantine_file = path.name
+        warnings.append(
+            f"{delivery.key}: {change.rows_quarantined:,} rows are set aside in {path}."
+        )
+    _move_durably(new.root / delivery.folder, workspace.lake / delivery.folder)
+    ledger.deliveries.append(delivery)
+    return change
+
+
+def _free_key(delivery: Delivery, ledger: LakeLedger, warnings: list[str]) -> str:
+    taken = {old.key for old in ledger.deliveries}
+    key, number = delivery.key, 1
+    while key in taken:
+        number += 1
+        key = f"{delivery.key}-{number}"
+    if number > 1:
+        warnings.append(
+            f"{delivery.sources[0].name} differs from the stored {delivery.key}, but is not a "
+            f"whole, later release of it. Both are kept; the new one is {key}."
+        )
+    return key
+
+
+def _retire(old: Delivery, successor: str, ledger: LakeLedger, lake: Path) -> None:
+    ledger.deliveries.remove(old)
+    earlier = [h for h, key in (ledger.copies | ledger.superseded).items() if key == old.key]
+    for content_hash in [*earlier, *(source.content_hash for source in old.sources)]:
+        ledger.copies.pop(content_hash, None)
+        ledger.superseded[content_hash] = successor
+    os.utime(lake / old.folder)
+
+
+def _warnings(delivery: Delivery) -> list[str]:
+    warnings = [
+        f"{delivery.key}: {gate.check}: {gate.observed}, expected {gate.limit}. {gate.advice}."
+        for gate in delivery.gates
+        if not gate.passed
+    ]
+    if delivery.shares_loans_with:
+        others = ", ".join(delivery.shares_loans_with)
+        warnings.append(f"{delivery.key} shares loans with {others}. Each loan counts once.")
+    return warnings
+
+
+def _seen_before(staging: Staging, ledger: LakeLedger, reported: set[str]) -> list[DeliveryChange]:
+    """The stored deliveries that the paths hold, other than those just `reported`."""
+    given = {content_hash for hashes in staging.downloads.values() for content_hash in hashes}
+    stored = {d.key: {s.content_hash for s in d.sources} for d in ledger.deliveries}
+    # Two deliveries may share a file. It stands for the one of which most was given.
+    best = sorted(stored, key=lambda k: (k in reported, len(stored[k] & given) / len(stored[k])))
+    current = ledger.copies | {content_hash: key for key in best for content_hash in stored[key]}
+    actions: dict[str, Action] = {current[h]: "unchanged" for h in given if h in current}
+    actions |= {ledger.superseded[h]: "older release ignored" for h in given - current.keys()}
+    return [
+        _change(delivery, actions[delivery.key], delivery.key)
+        for delivery in ledger.deliveries
+        if delivery.key in actions.keys() - reported
+    ]
+
+
+def _change(delivery: Delivery, action: Action, key: str) -> DeliveryChange:
+    return DeliveryChange(
+        key=key,
+        action=action,
+        rows_in=sum(source.rows_in for source in delivery.sources),
+        rows_kept=sum(source.rows_kept for source in delivery.sources),
+        rows_quarantined=sum(source.rows_quarantined for source in delivery.sources),
+    )
+
+
+def _move_durably(folder: Path, target: Path) -> None:
+    """The ledger must not outlive, in a power cut, the data that it points at."""
+    for part in folder.rglob("*.parquet"):
+        with part.open("rb+") as written:
+            os.fsync(written.fileno())
+    folder.rename(target)
+
+
+def _remove_unused_folders(ledger: LakeLedger, lake: Path) -> None:
+    used = {delivery.folder for delivery in ledger.deliveries}
+    for folder in lake.glob("[0-9a-f]" * 32):
+        if folder.name not in used and time.time() - folder.stat().st_mtime > GRACE_SECONDS:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _ledger_path(workspace: Workspace) -> Path:
+    return workspace.lake / "ledger.json"

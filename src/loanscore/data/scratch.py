@@ -1,0 +1,43 @@
+"""Folders for ingests in progress. A lock, which dies with its process, marks one as in use."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
+
+from loanscore.workspace import Workspace, locked
+
+_held: dict[Path, BaseFileLock] = {}
+
+
+def claim_scratch(workspace: Workspace) -> Path:
+    """A new folder. Those that killed runs left behind are removed first."""
+    with locked(workspace.scratch / "ingest"):
+        for leftover in workspace.scratch.glob("ingest-*"):
+            with suppress(Timeout, FileNotFoundError):
+                with FileLock(leftover / "lock", timeout=0):
+                    pass
+                shutil.rmtree(leftover, ignore_errors=True)
+        folder = workspace.scratch.absolute() / f"ingest-{uuid.uuid4().hex}"
+        folder.mkdir()
+        _held[folder] = FileLock(folder / "lock", thread_local=False)
+        _held[folder].acquire()
+    return folder
+
+
+def drop_scratch(folder: Path) -> None:
+    if lock := _held.pop(folder, None):
+        lock.release()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def dropped_on_failure(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        drop_scratch(folder)
+        raise
