@@ -1,0 +1,73 @@
+"""Writing a table for a user to open."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from loanscore.errors import InputError
+from loanscore.workspace import atomic_path
+
+_SHEET_ROWS = 1_048_575
+
+
+def write_table(frames: Iterable[pl.DataFrame], path: Path) -> Path:
+    """Write frames of one schema as one table. The file appears whole or not at all."""
+    path = Path(path)
+    write = {".csv": _csv, ".parquet": _parquet, ".xlsx": _workbook}.get(path.suffix.lower())
+    if write is None:
+        raise InputError(f"Cannot write {path}: its name must end in .csv, .parquet or .xlsx.")
+    rest = iter([frames] if isinstance(frames, pl.DataFrame) else frames)
+    first = next(rest, pl.DataFrame())
+    try:
+        with atomic_path(path) as scratch:
+            write(first, rest, scratch)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
+    return path
+
+
+def _csv(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> None:
+    header = pl.DataFrame({name: [name] for name in first.columns})
+    text = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
+    with path.open("wb") as file:
+        for frame in chain([header, first], rest):
+            inert = frame.with_columns(_as_inert_text(text.as_expr().cast(pl.String)))
+            inert.write_csv(file, include_header=False)
+
+
+def _as_inert_text(text: pl.Expr) -> pl.Expr:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    is_number = text.str.contains(r"^[+-][0-9.]+$")
+    return pl.when(is_number).then(text).otherwise(text.str.replace(r"^(\s*[=+@-]|[\t\r])", "'$1"))
+
+
+def _parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    with ParquetWriter(path, first.to_arrow().schema, compression="zstd") as writer:
+        for frame in chain([first], rest):
+            writer.write_table(frame.to_arrow())
+
+
+def _workbook(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> None:
+    from xlsxwriter import Workbook
+
+    settings = {
+        "constant_memory": True,
+        "strings_to_formulas": False,
+        "strings_to_urls": False,
+        "nan_inf_to_errors": True,
+        "default_date_format": "yyyy-mm-dd",
+    }
+    with path.open("wb") as file, Workbook(file, settings) as book:
+        sheet = book.add_worksheet()
+        # Left to itself, xlsxwriter takes "{=...}" for a formula whatever the settings say.
+        sheet.add_write_handler(str, type(sheet).write_string)
+        sheet.write_row(0, 0, first.columns)
+        rows = chain.from_iterable(frame.iter_rows() for frame in chain([first], rest))
+        for number, row in enumerate(rows, 1):
+            if number > _SHEET_ROWS:
+                raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows. Write .csv or .parquet.")
+            sheet.write_row(number, 0, row)
