@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 from scipy.special import logit
 from scipy.stats import chi2, ks_2samp
 
+from loanscore.data.labels import read_loans
 from loanscore.data.simulator import LAYOUTS, simulate, simulate_loans
 from loanscore.errors import InputError
 from loanscore.schemas.fields import catalogue
@@ -107,6 +108,22 @@ def test_every_layout_has_its_names_widths_and_the_true_labels(tmp_path, layout)
     assert set(truth["loan_id"].str.len_chars()) == {12}
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_agency_reader_gets_the_same_loans_back(tmp_path, layout):
+    request = {"vintages": ["2007Q1"], "loans_per_vintage": 600, "cutoff": "2011-03"}
+    paths = simulate(tmp_path, layout=layout, **request)
+    shared = pl.col(
+        *("loan_id", "vintage", "first_payment_month", "fico", "ltv_pct", "cltv_pct", "dti_pct"),
+        *("mi_pct", "note_rate_pct", "original_balance_usd", "term_months", "borrowers"),
+        *("purpose", "occupancy", "state", "zip3", "seller", "is_bad"),
+    )
+    assert_frame_equal(
+        read_loans(*paths).select(shared).sort("loan_id"),
+        simulate_loans(layout=layout, **request).select(shared),
+        check_dtypes=False,
+    )
+
+
 @pytest.mark.parametrize("layout", ["freddie", "fannie"])
 def test_forbearance_does_not_make_a_loan_bad(tmp_path, layout):
     request = {"vintages": ["2017Q1"], "loans_per_vintage": 1000, "cutoff": "2021-12"}
@@ -118,9 +135,9 @@ def test_forbearance_does_not_make_a_loan_bad(tmp_path, layout):
 
 
 def test_files_hold_the_frames_loans(bust):
-    paths, originations, _ = bust
+    paths, originations, histories = bust
     truth = simulate_loans(["2007Q1"], 5200, cutoff="2015-12")
-    assert labels_from(paths, "freddie") == dict(truth.select("loan_id", "is_bad").rows())
+    assert list(originations) == list(histories) == truth["loan_id"].to_list()
     for loan in truth.iter_rows(named=True):
         row = originations[loan["loan_id"]]
         assert (int(row[1]), int(row[10])) == (loan["fico"] or 9999, loan["dti_pct"] or 999)

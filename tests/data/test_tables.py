@@ -268,6 +268,13 @@ def test_workbooks(tmp_path):
         read_table(path, TableOptions(sheet="broken"))
 
 
+def test_a_workbook_with_notes_and_numbers_typed_as_text(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", notes=[["Read me"]], loans=[["x", "y"], ["98.000", 1]])
+    with pytest.raises(InputError, match="decimal_mark"):
+        read_table(path)
+    assert read_table(path, TableOptions(decimal_mark=",")).rows() == [(98000, 1)]
+
+
 @pytest.mark.parametrize("suffix", [".parquet", ".xlsx", ".dta", ".zip", ".csv.gz", ".csv"])
 def test_damaged_and_absent_files(tmp_path, suffix):
     path = tmp_path / f"a{suffix}"

@@ -190,6 +190,10 @@ class ColumnSurvey:
         has_commas = Form.COMMA_OR_THOUSANDS in self._counts
         own = self.decimal_marks
         chosen: str | None = self._options.decimal_mark
+        # A workbook never gives a number's trailing zeros, so its 98.000 was typed as text.
+        is_typed = any(text.endswith("0") for text in self._examples[Form.POINT_OR_THOUSANDS])
+        if decimal_point == "certain" and is_typed:
+            decimal_point = "doubtful"
         if decimal_point == "certain" and (has_points or "." in own):
             chosen = "."
         if chosen or own:

@@ -103,7 +103,8 @@ def _expecting(kind: str, *failures: type[Exception]) -> Iterator[None]:
     except InputError:
         raise
     except failures as error:
-        raise InputError(f"it is damaged, or is not {kind} ({error}).") from error
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"it is damaged, or is not {kind} ({cause}).") from error
 
 
 def _parquet(path: Path) -> Source:
@@ -155,7 +156,9 @@ def _workbook(path: Path, options: TableOptions) -> Source:
         load = partial(book.load_sheet, header_row=None, skip_rows=0)
         sheets = {n: load(n, dtypes="string") for n in book.sheet_names}
         filled = [name for name, s in sheets.items() if s.width and s.visible == "visible"]
-        chosen = [options.sheet] if options.sheet else filled
+        # A sheet of one column, beside a wider one, holds notes.
+        tables = [name for name in filled if sheets[name].width > 1] or filled
+        chosen = [options.sheet] if options.sheet else tables
         if len(chosen) != 1 or chosen[0] not in sheets:
             raise InputError(f"set `sheet` to one of its sheets: {', '.join(filled or sheets)}.")
         texts, errors = sheets[chosen[0]].to_arrow_with_errors()

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import polars as pl
 
-SERVICER = "SYNTHETIC SERVICING, LLC"
+SERVICER = "SYNTHETIC CO"
 
 
 class Layout(Protocol):

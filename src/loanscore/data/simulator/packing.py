@@ -1,7 +1,9 @@
 """A delivery's files on disk: in one zip, as plain text, or gzipped one by one."""
 
+import io
 import zipfile
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Literal, cast
 
@@ -42,8 +44,14 @@ def pack(
 
 
 def _write_lines(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    for frame in frames:
-        lines = frame.write_csv(
-            separator="|", include_header=False, quote_style="never", float_precision=2
-        )
-        file.write(lines.encode())
+    """Compress each batch while the next one is being made."""
+    with ThreadPoolExecutor(1) as writer:
+        written = writer.submit(file.write, b"")
+        for frame in frames:
+            lines = io.BytesIO()
+            frame.write_csv(
+                lines, separator="|", include_header=False, quote_style="never", float_precision=2
+            )
+            written.result()
+            written = writer.submit(file.write, lines.getvalue())
+        written.result()
