@@ -21,6 +21,8 @@ USUAL_MEDIANS = {
 }
 MAX_NO_HISTORY_SHARE = 0.01
 MAX_STALE_SHARE = 0.5
+SEASONED_AGE = 12
+MAX_SEASONED_SHARE = 0.1
 CHECK_THE_FILES = "Check that the files are the agency's own, unedited"
 
 
@@ -35,6 +37,14 @@ def loan_suite(gates: GateSettings, loans: int, labelled: int) -> list[Expectati
             "lacks_history",
             MAX_NO_HISTORY_SHARE,
             _meta("Loans with no history", "They are unknown until their performance file arrives"),
+        ),
+        _mean_at_most(
+            "begins_late",
+            MAX_SEASONED_SHARE,
+            _meta(
+                f"Histories that begin after age {SEASONED_AGE}",
+                "Their earlier months are unseen, which lowers the bad rate",
+            ),
         ),
         _mean_at_most(
             "stops_early",

@@ -1,6 +1,9 @@
 """Quality gates: Great Expectations judges each new delivery as a whole."""
 
+import gc
+import importlib
 import os
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +26,7 @@ def check_gates(staging: Staging, workspace: Workspace, gates: GateSettings) -> 
     """The staging with its gate results. If a gate stops, nothing of it reaches the lake."""
     if not staging.deliveries:
         return staging
-    os.environ["GX_ANALYTICS_ENABLED"] = "false"
+    _import_great_expectations()
     judged = []
     with dropped_on_failure(staging.folder):
         for delivery in staging.deliveries:
@@ -35,8 +38,22 @@ def check_gates(staging: Staging, workspace: Workspace, gates: GateSettings) -> 
     return staging.model_copy(update={"deliveries": judged})
 
 
+def _import_great_expectations() -> None:
+    os.environ["GX_ANALYTICS_ENABLED"] = "false"
+    # The collector would take a third of the import's time, and find nothing.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        # Left alone, the import would divert every later warning of the process to a log.
+        with warnings.catch_warnings():
+            importlib.import_module("great_expectations")
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 def _judge(delivery: Delivery, root: Path, gates: GateSettings) -> list[GateResult]:
-    from loanscore.schemas.suites import CORE_FIELDS, file_suite, loan_suite
+    from loanscore.schemas.suites import CORE_FIELDS, SEASONED_AGE, file_suite, loan_suite
 
     is_open = pl.col("exit_age").is_null()
     loans = stored_loans(delivery, root).select(
@@ -44,6 +61,7 @@ def _judge(delivery: Delivery, root: Path, gates: GateSettings) -> list[GateResu
         pl.col(CORE_FIELDS).is_null().name.prefix("lacks_"),
         label_columns(LabelSettings())[0],
         lacks_history=pl.col("first_age").is_null(),
+        begins_late=pl.col("first_age") > SEASONED_AGE,
         stops_early=pl.when(is_open).then(pl.col("last_age") < pl.col("cutoff_age")),
     )
     frame = loans.cast(pl.Float64).collect()
@@ -75,11 +93,19 @@ def _implausible_shares(delivery: Delivery) -> dict[str, float]:
 def _validate(frame: pl.DataFrame, suite: "list[Expectation]") -> list[GateResult]:
     """A check on a column with no values has nothing to judge, and is left out."""
     import great_expectations as gx
-    from great_expectations.data_context.types.base import ProgressBarsConfig
+    from great_expectations.data_context.types.base import (
+        DataContextConfig,
+        InMemoryStoreBackendDefaults,
+        ProgressBarsConfig,
+    )
 
     suite = [e for e in suite if not hasattr(e, "column") or frame[e.column].count()]
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    config = DataContextConfig(
+        store_backend_defaults=InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+        progress_bars=ProgressBarsConfig(globally=False),
+        analytics_enabled=False,
+    )
+    context = gx.get_context(project_config=config, mode="ephemeral")
     asset = context.data_sources.add_pandas("delivery").add_dataframe_asset("rows")
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch(
         {"dataframe": frame.to_pandas()}

@@ -37,7 +37,8 @@ class Block:
         width = self.file.width
         lengths = self._ends - self._starts - 1
         self._refuse_long_lines(lengths)
-        separators = np.add.reduceat(self._bytes == PIPE, self._starts, dtype=np.int16)
+        is_pipe = (self._bytes == PIPE).view(np.uint8)
+        separators = np.add.reduceat(is_pipe, self._starts, dtype=np.min_scalar_type(lengths.max()))
         is_blank = lengths == separators
         is_whole = (separators == width - 1) & ~is_blank
         ragged = self._ragged(np.flatnonzero(~is_whole & ~is_blank), separators)
@@ -55,7 +56,10 @@ class Block:
         has_more = lengths[whole] != parsed.fill_null(0).to_numpy() + (width - 1)
         if not has_more.any():
             return [rows], ragged
-        return [rows.filter(~has_more), self._parse(whole[has_more], self.file.names)], ragged
+        return [
+            rows.filter(pl.Series(~has_more)),
+            self._parse(whole[has_more], self.file.names),
+        ], ragged
 
     def text(self, lines: pl.Series) -> pl.Series:
         rows = lines.to_numpy() - self.first_line
@@ -98,9 +102,9 @@ class Block:
                 f"more than {MAX_LINE_BYTES:,} bytes."
             )
 
-    def _ragged(self, rows: Positions, separators: NDArray[np.int16]) -> pl.DataFrame:
+    def _ragged(self, rows: Positions, separators: NDArray[np.unsignedinteger]) -> pl.DataFrame:
         faults = [
-            (self.first_line + row, f"has {separators[row] + 1} fields, not {self.file.width}")
+            (self.first_line + row, f"has {int(separators[row]) + 1} fields, not {self.file.width}")
             for row in rows.tolist()
             if self._line(row).strip(" \t|\x1a")
         ]
@@ -114,7 +118,7 @@ class Block:
         schema = dict.fromkeys(self.file.names, pl.String)
         fields = pl.scan_csv(data, has_header=False, separator="|", quote_char=None, schema=schema)
         line = pl.Series("line", rows + self.first_line, pl.Int64)
-        return fields.select(names).collect().rechunk().hstack([line])
+        return fields.select(names).collect().hstack([line])
 
 
 def read_blocks(

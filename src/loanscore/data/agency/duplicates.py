@@ -14,7 +14,7 @@ from loanscore.data.agency.quarantine import count_reasons
 def remove_duplicates(files: Sequence[StoredFile]) -> None:
     """Rewrites the parts that hold duplicates, and brings the files' records up to date."""
     # Fannie Mae's single file repeats a loan's terms by design: its earliest month speaks for it.
-    loans = _keys(files, "origination").collect().sort("month", maintain_order=True)
+    loans = _keys(files, "origination").collect().sort("month", "file", "line")
     _remove(files, "origination", loans.filter(~pl.col("loan_id").is_first_distinct()))
 
     spells = pl.concat(file.scan("spells") for file in files)

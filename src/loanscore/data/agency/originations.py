@@ -51,6 +51,8 @@ def _file_loans(file: AgencyFile) -> Iterator[pl.DataFrame]:
             text = text.sort(pl.col("reason").is_not_null(), "line")
             text = text.filter(pl.col("loan_id").is_first_distinct())
             seen.append(text["loan_id"])
+        if text.is_empty():
+            continue
         text = text.sort("line")
         loans = decode_originations(text, file.layout, file.names).drop("line")
         is_ragged = text["reason"].is_not_null()

@@ -41,9 +41,7 @@ def pair_files(new: Sequence[StoredFile], stored: Sequence[Pair], given: set[str
 
     for history in histories:
         matches = _originations_of(history, candidates, given, waiting)
-        if not matches:
-            raise InputError(_no_origination_message(history))
-        _add(pairs, matches, history)
+        _add(pairs, matches or [_unsound_partner(history, candidates)], history)
     for pair in halves:
         # A stored performance file that now comes with another origination file.
         if given.isdisjoint(map(_hash, pair.originations)):
@@ -127,13 +125,15 @@ def _are_rivals(one: StoredFile, other: StoredFile) -> bool:
     return 2 * len(shared) > min(len(first), len(second))
 
 
-def _no_origination_message(history: StoredFile) -> str:
-    record = history.record
-    if not record.rows_kept:
-        return f"{record.name} has no sound row: {next(iter(record.quarantine_reasons))}."
-    return (
-        f"{record.name} is a performance file, and no origination file with its loans was given "
-        "or is in the workspace. Give both files of the same period."
+def _unsound_partner(history: StoredFile, candidates: Sequence[StoredFile]) -> StoredFile:
+    """A file with no sound row shares no loans. It is paired anyway, for the gates to explain."""
+    for file in candidates:
+        is_unsound = not (file.record.rows_kept and history.record.rows_kept)
+        if is_unsound and file.record.agency == history.record.agency:
+            return file
+    raise InputError(
+        f"{history.record.name} is a performance file, and no origination file with its loans was "
+        "given or is in the workspace. Give both files of the same period."
     )
 
 

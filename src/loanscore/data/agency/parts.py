@@ -79,5 +79,5 @@ def write_part(rows: pl.DataFrame, folder: Path, kind: PartKind, name: str) -> N
         return
     filled = pl.DataFrame([column for column in rows if column.null_count() < len(rows)])
     filled.write_parquet(
-        path, compression_level=1, statistics=False, row_group_size=len(rows), mkdir=True
+        path, compression="lz4", statistics=False, row_group_size=len(rows), mkdir=True
     )
