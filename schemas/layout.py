@@ -43,7 +43,7 @@ class Layout(BaseModel):
         id_position = self.names(len(row)).index("loan_id") + 1
         patterns = self.signature | {id_position: LOAN_ID_PATTERNS[self.agency]}
         return all(
-            re.fullmatch(pattern, row[position - 1].strip())
+            re.fullmatch(pattern, row[position - 1])
             for position, pattern in patterns.items()
             if position <= len(row)
         )

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import re
 import subprocess
 import sys
 from datetime import date
@@ -150,6 +151,8 @@ SAVED_AGAIN = {
     "tabs": lambda lines: resave(lines, delimiter="\t"),
     "all quoted": lambda lines: resave(lines, delimiter="|", quoting=csv.QUOTE_ALL),
     "padded": lambda lines: "\n".join(lines).replace("|", " | ").encode(),
+    "by R": lambda lines: resave([re.sub(r"(?<=\|)(?=\||$)", "NA", line) for line in lines]),
+    "as decimals": lambda lines: resave([re.sub(r"\|(\d+)(?=\|)", r"|\1.0", x) for x in lines]),
     "gzip": lambda lines: gzip.compress("\n".join(lines).encode()),
     "nested zip": lambda lines: zipped({"year.zip": zipped({"q/a.txt": "\n".join(lines)})}),
 }
@@ -164,6 +167,12 @@ def test_files_saved_again_read_the_same(tmp_path, workspace, save):
     assert (change.rows_in, change.rows_kept) == (3 + 61 + 61 + 10,) * 2
     for found, expected in zip(contents(workspace), contents(clean), strict=True):
         assert_frame_equal(found, expected)
+
+
+def test_a_numeric_id_saved_as_a_decimal_is_the_same_loan(tmp_path, workspace):
+    loan = Loan(1, extra={age: {2: "100000000001.0"} for age in range(30, 61)})
+    store(workspace, write_lines(tmp_path / "a.csv", fannie_lines([loan])))
+    assert labelled(workspace)["loan_id", "months_observed"].rows() == [("100000000001", 61)]
 
 
 def test_stray_files_are_passed_over(tmp_path):

@@ -33,16 +33,11 @@ def scan_loans(
     def loans_of(delivery: Delivery) -> pl.LazyFrame:
         loans = without_loans(stored_loans(delivery, workspace.lake), yielded.get(delivery.key))
         weight = pl.lit(weights[delivery.key], pl.Float64)
-        if yielded and delivery.data_set == "sample":
+        if delivery.data_set == "sample" and (full_sets := _full_sets_with(delivery, deliveries)):
             # A loan that a full set also holds stands for itself alone.
-            keys = [
-                stored_loans(full, workspace.lake).select(loan_key()).collect().to_series()
-                for full in deliveries
-                if full.data_set != "sample" and full.key in _linked(delivery, deliveries)
-            ]
-            if keys:
-                in_full_set = loan_key().is_in(pl.concat(keys).implode())
-                weight = pl.when(in_full_set).then(1.0).otherwise(weight)
+            ids = pl.concat(stored_loans(d, workspace.lake).select(loan_key()) for d in full_sets)
+            is_in_full_set = loan_key().is_in(ids.collect().to_series().implode())
+            weight = pl.when(is_in_full_set).then(1.0).otherwise(weight)
         return loans.with_columns(delivery=pl.lit(delivery.key), weight=weight)
 
     return pl.concat(map(loans_of, sorted(deliveries, key=lambda delivery: delivery.key)))
@@ -110,6 +105,10 @@ def _weights(deliveries: list[Delivery], declared: dict[str, float]) -> dict[str
     return {delivery.key: weights.get(delivery.key, 1.0) for delivery in deliveries}
 
 
-def _linked(delivery: Delivery, others: list[Delivery]) -> set[str]:
-    named_by = {other.key for other in others if delivery.key in other.shares_loans_with}
-    return named_by.union(delivery.shares_loans_with)
+def _full_sets_with(sample: Delivery, deliveries: list[Delivery]) -> list[Delivery]:
+    return [
+        other
+        for other in deliveries
+        if other.data_set != "sample"
+        and (sample.key in other.shares_loans_with or other.key in sample.shares_loans_with)
+    ]

@@ -28,6 +28,10 @@ def bad_age(label: LabelSettings) -> pl.Expr:
     return pl.when(exit_age.is_null() | (age <= exit_age)).then(age).alias("bad_age")
 
 
+def month_number(month: pl.Expr) -> pl.Expr:
+    return month.dt.year() * 12 + month.dt.month()
+
+
 def month_at_age(age: pl.Expr) -> pl.Expr:
     return pl.col("first_payment_month").dt.offset_by(pl.format("{}mo", age - 1)).alias("month")
 
@@ -64,6 +68,6 @@ def label_columns(label: LabelSettings) -> list[pl.Expr]:
 
 def _vintage_age() -> pl.Expr:
     """The age, at the cut-off, of the last of a vintage's loans to start on time."""
-    vintage, cutoff = pl.col("vintage"), pl.col("cutoff")
+    vintage = pl.col("vintage")
     quarter_end = vintage.str.head(4).cast(pl.Int32) * 12 + vintage.str.tail(1).cast(pl.Int32) * 3
-    return cutoff.dt.year() * 12 + cutoff.dt.month() - (quarter_end + FIRST_PAYMENT_LAG_MONTHS) + 1
+    return month_number(pl.col("cutoff")) - (quarter_end + FIRST_PAYMENT_LAG_MONTHS) + 1

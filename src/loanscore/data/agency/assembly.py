@@ -11,11 +11,12 @@ import polars as pl
 from loanscore.data.agency.conversion import count_implausible
 from loanscore.data.agency.decoding import IMPLAUSIBLE
 from loanscore.data.agency.duplicates import remove_duplicates
-from loanscore.data.agency.histories import month_number, summarise_histories
+from loanscore.data.agency.histories import summarise_histories
 from loanscore.data.agency.naming import data_set_by_content, data_set_in_name, file_period
 from loanscore.data.agency.pairing import Pair
 from loanscore.data.agency.parts import LOANS_FILE, StoredFile
 from loanscore.data.deliveries import Delivery, MergeChecks
+from loanscore.data.outcomes import month_number
 from loanscore.errors import InputError
 from loanscore.schemas.canonical import schema
 from loanscore.schemas.layout import layouts

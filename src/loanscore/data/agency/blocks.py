@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from loanscore.data.agency.recognition import MAX_LINE_BYTES, AgencyFile, split_line
+from loanscore.data.agency.recognition import MAX_LINE_BYTES, R_BLANK, AgencyFile, split_line
 from loanscore.errors import InputError
 
 BLOCK_BYTES = 24 << 20
@@ -116,7 +116,10 @@ class Block:
             spans = zip(self._starts[rows].tolist(), self._ends[rows].tolist(), strict=True)
             data = b"".join([data[start:end] for start, end in spans])
         schema = dict.fromkeys(self.file.names, pl.String)
-        fields = pl.scan_csv(data, has_header=False, separator="|", quote_char=None, schema=schema)
+        blank = R_BLANK if self.file.has_r_blanks else None
+        fields = pl.scan_csv(
+            data, has_header=False, separator="|", quote_char=None, schema=schema, null_values=blank
+        )
         line = pl.Series("line", rows + self.first_line, pl.Int64)
         return fields.select(names).collect().hstack([line])
 

@@ -1,6 +1,5 @@
 """Converts one agency file to checked Parquet, a block at a time."""
 
-import os
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,7 +23,7 @@ from loanscore.data.agency.recognition import AgencyFile
 from loanscore.data.deliveries import SourceFile
 from loanscore.schemas.canonical import Table
 
-WORKERS = min(3, os.cpu_count() or 1)
+WORKERS = 2
 """Each holds a block, so this bounds memory. Polars spreads their work over any further cores."""
 
 

@@ -37,14 +37,16 @@ def decode_performance(text: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     is_taken = pl.repeat(False, len(rows), eager=True)
     if "months_delinquent" in rows and rows["months_delinquent"].has_nulls():
         unknown = rows["months_delinquent"].is_null().arg_true()
-        status = _tidy(text["months_delinquent"].gather(unknown))
+        status = _as_code(text["months_delinquent"].gather(unknown))
         is_taken.scatter(unknown.filter(status.is_in(PROPERTY_TAKEN_STATUSES)), True)
     rows = rows.hstack([is_taken.alias("is_property_taken")])
     return _mend_fannie_balance(rows) if layout.agency == "fannie" else rows
 
 
-def quarter_of(month: pl.Expr) -> pl.Expr:
-    return pl.format("{}Q{}", month.dt.year(), month.dt.quarter())
+def tidy_text(text: pl.Series) -> pl.Series:
+    """Without padding, or the decimal point that a spreadsheet gives a numeric id."""
+    text = text.str.strip_chars().str.strip_suffix(".0")
+    return text.replace("", None) if (text == "").any() else text
 
 
 def _decode(text: pl.DataFrame, layout: Layout, table: Table) -> pl.DataFrame:
@@ -75,8 +77,7 @@ def _values(text: pl.Series, rule: Rule, layout: Layout) -> tuple[pl.Series, pl.
     if text.null_count() == len(text) and "" not in rule.synonyms:
         return text.cast(DTYPES[rule.kind]), None
     if rule.kind == "text":
-        text = text.str.strip_chars()
-        return (text.replace("", None) if (text == "").any() else text), None
+        return tidy_text(text), None
     if rule.kind == "category":
         return _categories(text, rule, layout), None
     if rule.kind == "month":
@@ -84,7 +85,7 @@ def _values(text: pl.Series, rule: Rule, layout: Layout) -> tuple[pl.Series, pl.
         numbers, is_unreadable = _numbers(numerals, Rule("integer"))
         months = _months(numbers, year_first=layout.month_format == "YYYYMM")
         if months.null_count() > numbers.null_count() or is_unreadable is not None:
-            is_unreadable = months.is_null() & (_tidy(text) != "")
+            is_unreadable = months.is_null() & (_as_code(text) != "")
         return months, is_unreadable
     return _numbers(text, rule)
 
@@ -98,7 +99,7 @@ def _numbers(text: pl.Series, rule: Rule) -> tuple[pl.Series, pl.Series | None]:
     if values.null_count() > text.null_count():
         # What is left is padded, or a code, or an integer written as 360.0, or wrong.
         left = (values.is_null() & text.is_not_null()).arg_true()
-        tidied = _tidy(text.gather(left))
+        tidied = _as_code(text.gather(left))
         decimals = tidied.cast(pl.Float64, strict=False)
         numbers = decimals.cast(dtype, strict=False)
         is_number = (decimals.is_finite() & (numbers == decimals)).fill_null(False)
@@ -107,7 +108,7 @@ def _numbers(text: pl.Series, rule: Rule) -> tuple[pl.Series, pl.Series | None]:
         if len(wrong):
             is_unreadable = pl.repeat(False, len(text), eager=True).scatter(wrong, True)
     if "" in rule.synonyms:
-        is_blank = _tidy(text).fill_null("") == ""
+        is_blank = _as_code(text).fill_null("") == ""
         values = values.scatter(is_blank.arg_true(), float(rule.synonyms[""]))
     for code in filter(_is_numeral, rule.missing_codes):
         if (is_code := values == int(code)).any():
@@ -138,7 +139,7 @@ def _categories(text: pl.Series, rule: Rule, layout: Layout) -> pl.Series:
     digits = {"zip3": layout.zip_digits, "msa": 5, "zero_balance_code": 2}.get(text.name, 0)
 
     def level(value: str) -> str | None:
-        value = value.strip().upper()
+        value = " ".join(value.split()).upper()
         if re.fullmatch(r"\d+(\.0*)?", value):
             value = value.partition(".")[0].zfill(digits)
         if text.name == "zip3":
@@ -166,7 +167,7 @@ def _implausible(values: pl.Series, rule: Rule) -> pl.Series | None:
     return mask if mask.any() else None
 
 
-def _tidy(text: pl.Series) -> pl.Series:
+def _as_code(text: pl.Series) -> pl.Series:
     return text.str.strip_chars().str.to_uppercase()
 
 
@@ -174,12 +175,16 @@ def _is_numeral(code: str) -> bool:
     return code.lstrip("-").isdigit()
 
 
+def _quarter(month: pl.Expr) -> pl.Expr:
+    return pl.format("{}Q{}", month.dt.year(), month.dt.quarter())
+
+
 def _vintage(layout: Layout) -> pl.Expr:
     # The note is usually signed two months before the first payment. That dates loans with no
     # origination date, and those of Freddie Mac's public example, whose ids are masked.
-    usual = quarter_of(pl.col("first_payment_month").dt.offset_by("-2mo"))
+    usual = _quarter(pl.col("first_payment_month").dt.offset_by("-2mo"))
     if layout.agency == "fannie":
-        return pl.coalesce(quarter_of(pl.col("origination_month")), usual)
+        return pl.coalesce(_quarter(pl.col("origination_month")), usual)
     quarter = pl.col("loan_id").str.extract(r"^[FA]1?(\d\dQ[1-4])")
     century = pl.when(quarter >= "70").then(pl.lit("19")).otherwise(pl.lit("20"))
     return pl.coalesce(century + quarter, usual)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from loanscore.data.outcomes import DAYS_PAST_DUE, past_due_column
+from loanscore.data.outcomes import DAYS_PAST_DUE, month_number, past_due_column
 from loanscore.schemas.canonical import CREDIT_EVENT_CODES, PROPERTY_SALE_CODE
 from loanscore.schemas.layout import Agency
 
@@ -77,10 +77,6 @@ def summarise_histories(spells: Sequence[pl.LazyFrame], agency: Agency) -> pl.Da
     together = pl.concat(spells)
     count = together.select(pl.len()).collect().item()
     return pl.concat(_outcomes(share, agency).collect() for share in in_shares(together, count))
-
-
-def month_number(month: pl.Expr) -> pl.Expr:
-    return month.dt.year() * 12 + month.dt.month()
 
 
 def _outcomes(spells: pl.LazyFrame, agency: Agency) -> pl.LazyFrame:

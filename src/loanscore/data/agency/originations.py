@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from loanscore.data.agency.blocks import Block, read_blocks
-from loanscore.data.agency.decoding import FAULT, decode_originations
+from loanscore.data.agency.decoding import FAULT, decode_originations, tidy_text
 from loanscore.data.agency.recognition import AgencyFile, UnknownLayoutError, recognise_source
 from loanscore.data.agency.sources import files_under, open_sources
 from loanscore.errors import InputError
@@ -46,7 +46,7 @@ def _file_loans(file: AgencyFile) -> Iterator[pl.DataFrame]:
         text = pl.concat([*frames, faulty], how="diagonal")
         if "performance" in file.layout.holds:
             # A loan's first whole row speaks for it.
-            text = text.with_columns(pl.col("loan_id").str.strip_chars())
+            text = text.with_columns(tidy_text(text["loan_id"]))
             text = text.filter(~pl.col("loan_id").is_in(seen.implode()))
             text = text.sort(pl.col("reason").is_not_null(), "line")
             text = text.filter(pl.col("loan_id").is_first_distinct())

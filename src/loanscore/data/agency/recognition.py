@@ -15,6 +15,8 @@ MAX_LINE_BYTES = 20_000
 HEAD_BYTES = 1 << 16
 HEAD_ROWS = 100
 SEPARATORS = "|,;\t"
+R_BLANK = "NA"
+"""How R writes an empty field when it saves a file again."""
 MIN_DATA_FIELDS = 6
 """Text whose lines mostly have this many fields is data, not a note."""
 
@@ -34,6 +36,7 @@ class AgencyFile:
     separator: str
     is_quoted: bool
     header_lines: int
+    has_r_blanks: bool
 
     @property
     def layout(self) -> Layout:
@@ -57,6 +60,8 @@ def recognise_source(source: Source) -> AgencyFile | None:
         data = [row for row in rows[header_lines:] if "".join(row).strip()]
         if not data:
             continue
+        has_r_blanks = any(R_BLANK in row for row in data)
+        data = [[_as_published(field) for field in row] for row in data]
         width, count = Counter(map(len, data)).most_common(1)[0]
         if 2 * count > len(data):
             widest = max(widest, width)
@@ -64,7 +69,9 @@ def recognise_source(source: Source) -> AgencyFile | None:
             fitting = Counter(len(row) for row in data if layout.fits(row))
             if 4 * fitting.total() >= len(data) and _headers_agree(rows[:header_lines], layout):
                 width = fitting.most_common(1)[0][0]
-                return AgencyFile(source, head, name, width, separator, is_quoted, header_lines)
+                return AgencyFile(
+                    source, head, name, width, separator, is_quoted, header_lines, has_r_blanks
+                )
     _refuse_data(source.name, head, lines, widest)
     return None
 
@@ -77,8 +84,12 @@ def split_line(line: str, separator: str, is_quoted: bool) -> list[str]:
     return line.split(separator)
 
 
+def _as_published(field: str) -> str:
+    return "" if field == R_BLANK else field.strip().removesuffix(".0")
+
+
 def _has_number(row: list[str]) -> bool:
-    return any(field.strip().isdigit() for field in row)
+    return any(_as_published(field).isdigit() for field in row)
 
 
 def _headers_agree(headers: list[list[str]], layout: Layout) -> bool:
@@ -109,5 +120,5 @@ def _refuse_data(name: str, head: bytes, lines: list[str], width: int) -> None:
     if width >= MIN_DATA_FIELDS and b"\0" not in head:
         raise UnknownLayoutError(
             f"{name} has an unknown layout: its rows have {width} fields, and do not match "
-            "any file of Freddie Mac or Fannie Mae."
+            "any file of Freddie Mac or Fannie Mae in number, order and form."
         )
