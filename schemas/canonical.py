@@ -25,6 +25,8 @@ PAYOFF_CODE = "01"
 PROPERTY_SALE_CODE = "09"
 CREDIT_EVENT_CODES = ("02", "03", PROPERTY_SALE_CODE, "15", "97", "98")
 ZERO_BALANCE_CODES = (PAYOFF_CODE, "06", "16", "96", *CREDIT_EVENT_CODES)
+SYNTHETIC_SELLER = "SYNTHETIC"
+"""How the seller's name starts on every loan that the simulator makes."""
 PROPERTY_TAKEN_STATUSES = ("R", "RA")
 LOAN_ID_PATTERNS = {"freddie": r"[FA]1?\d\dQ\d+", "fannie": r"\d+"}
 

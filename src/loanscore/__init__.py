@@ -1,1 +1,49 @@
-"""Mortgage default scorecards."""
+"""Mortgage default scorecards, on Polars, pandas or Arrow frames. docs/python.md is the guide."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from loanscore.errors import GateError, InputError, LoanscoreError
+
+if TYPE_CHECKING:
+    from loanscore.conf.settings import Settings, load_settings
+    from loanscore.data.labels import read_loans
+    from loanscore.data.simulator import simulate, simulate_loans
+    from loanscore.data.tables import read_table
+    from loanscore.scorecard.building import build_scorecard, fit
+    from loanscore.scorecard.card import Scorecard, load
+    from loanscore.scorecard.evaluation import Evaluation
+    from loanscore.scorecard.grading import evaluate
+    from loanscore.scorecard.recalibration import recalibrate
+
+# Imported on first use, so that scoring and --help do not wait for what they do not need.
+_HOMES = {
+    "Evaluation": "scorecard.evaluation",
+    "Scorecard": "scorecard.card",
+    "Settings": "conf.settings",
+    "build_scorecard": "scorecard.building",
+    "evaluate": "scorecard.grading",
+    "fit": "scorecard.building",
+    "load": "scorecard.card",
+    "load_settings": "conf.settings",
+    "read_loans": "data.labels",
+    "read_table": "data.tables",
+    "recalibrate": "scorecard.recalibration",
+    "simulate": "data.simulator",
+    "simulate_loans": "data.simulator",
+}
+__all__ = [
+    "Evaluation", "GateError", "InputError", "LoanscoreError", "Scorecard", "Settings",
+    "build_scorecard", "evaluate", "fit", "load", "load_settings", "read_loans", "read_table",
+    "recalibrate", "simulate", "simulate_loans",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'loanscore' has no attribute {name!r}")
+    return getattr(import_module(f"loanscore.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

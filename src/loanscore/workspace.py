@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from loanscore.errors import InputError
 
@@ -48,6 +48,8 @@ def locked(path: Path) -> Iterator[None]:
 
 class Record(BaseModel):
     """A JSON file that carries its format version and is always replaced whole."""
+
+    model_config = ConfigDict(ser_json_inf_nan="strings")
 
     format_version: int = FORMAT_VERSION
 

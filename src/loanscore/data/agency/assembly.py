@@ -18,10 +18,8 @@ from loanscore.data.agency.parts import LOANS_FILE, StoredFile
 from loanscore.data.deliveries import Delivery, MergeChecks
 from loanscore.data.outcomes import month_number
 from loanscore.errors import InputError
-from loanscore.schemas.canonical import schema
+from loanscore.schemas.canonical import SYNTHETIC_SELLER, schema
 from loanscore.schemas.layout import layouts
-
-SYNTHETIC_SELLER = "SYNTHETIC"
 
 
 def assemble_delivery(pair: Pair, scratch: Path, warnings: list[str]) -> Delivery:

@@ -1,0 +1,61 @@
+"""Checks on a finished equation, by small regressions on its own index."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from loanscore.measures.ranking import Estimate
+from loanscore.models.design import Design
+from loanscore.models.equation import Equation
+from loanscore.models.estimation import estimate
+from loanscore.models.sample import Sample
+from loanscore.models.terms import Locator
+from loanscore.models.variables import Values
+
+
+def regress(
+    columns: Sequence[np.ndarray], sample: Sample, offset: np.ndarray | float = 0.0
+) -> list[Estimate | None]:
+    """A logit's intercept and slopes. One that these loans cannot estimate is None."""
+    design = Design.of_columns(columns, sample.rows)
+    found = estimate(design, sample, penalty=np.zeros((design.width,) * 2), offset=offset)
+    unusable = found.aliased | found.separated | (not found.converged)
+    return [
+        None if lost else Estimate.normal(value, np.sqrt(variance))
+        for value, variance, lost in zip(
+            found.coefficients, np.diag(found.covariance), unusable, strict=True
+        )
+    ]
+
+
+def term_parts(equation: Equation, values: Values) -> list[np.ndarray]:
+    """Each term's part of each loan's index."""
+    loans = Locator(values)
+    return [effect.of(loans) for effect in equation.effects]
+
+
+def retest_pairs(equation: Equation, values: Values, sample: Sample) -> dict[str, Estimate | None]:
+    """How much of each interaction's fitted effect other loans bear out: 1 is all, and 0 none."""
+    parts = term_parts(equation, values)
+    pairs = {
+        t.name: part for t, part in zip(equation.terms, parts, strict=True) if len(t.bases) > 1
+    }
+    if not pairs or not 0 < sample.bad_rate < 1:
+        return dict.fromkeys(pairs)
+    mains = np.sum(parts, axis=0) - sum(pairs.values())
+    return dict(zip(pairs, regress([mains, *pairs.values()], sample)[2:], strict=True))
+
+
+def variance_inflation(equation: Equation, values: Values, weight: np.ndarray) -> dict[str, float]:
+    """How far the other variables' fitted effects repeat each one's: 1 means not at all."""
+    parts: dict[str, np.ndarray] = {}
+    for term, part in zip(equation.terms, term_parts(equation, values), strict=True):
+        traits = equation.traits_of(term.variables)
+        if len(traits) == 1 and np.ptp(part) > 1e-9:
+            parts[traits[0]] = parts.get(traits[0], 0.0) + part
+    if len(parts) < 2:
+        return dict.fromkeys(parts, 1.0)
+    covariance = np.cov(list(parts.values()), aweights=weight)
+    correlation = covariance / np.sqrt(np.outer(np.diag(covariance), np.diag(covariance)))
+    inflation = np.diag(np.linalg.inv(correlation + 1e-9 * np.eye(len(parts))))
+    return dict(zip(parts, inflation.tolist(), strict=True))

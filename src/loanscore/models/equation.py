@@ -1,0 +1,137 @@
+"""Cleaning rules, terms and coefficients: everything needed to turn a loan into a PD."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+from pydantic import model_validator
+
+from loanscore.models.plain import Plain
+from loanscore.models.terms import Effect, Locator, Term, spans, turning_points
+from loanscore.models.variables import (
+    Category,
+    Cleaned,
+    Number,
+    Values,
+    Variable,
+    clean,
+    with_value,
+)
+
+
+class Equation(Plain):
+    """PD = G(intercept + the terms' effects)."""
+
+    variables: tuple[Variable, ...]
+    terms: tuple[Term, ...]
+    coefficients: tuple[float, ...]
+    link: Literal["logit"] = "logit"
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        needed = {name for term in self.terms for name in term.variables}
+        if len(self.coefficients) != len(self.labels) or needed - set(self.by_name):
+            raise ValueError("the coefficients, terms and variables do not match")
+        if not np.isfinite(self.coefficients).all():
+            raise ValueError("a coefficient is not finite")
+        return self
+
+    @property
+    def by_name(self) -> dict[str, Number | Category]:
+        return {variable.name: variable for variable in self.variables}
+
+    @property
+    def inputs(self) -> list[Number | Category]:
+        """The variables that are read from columns."""
+        return [variable for variable in self.variables if not variable.sources]
+
+    @property
+    def traits(self) -> list[Number | Category]:
+        """The variables to which effects and reasons are attributed."""
+        used = {trait for term in self.terms for trait in self.traits_of(term.variables)}
+        return [variable for variable in self.variables if variable.name in used]
+
+    def traits_of(self, names: Sequence[str]) -> tuple[str, ...]:
+        variables = [self.by_name[name] for name in names]
+        found = (t for v in variables for t in ((v.name,) if v.is_trait else v.sources))
+        return tuple(dict.fromkeys(found))
+
+    @property
+    def labels(self) -> list[str]:
+        return ["Intercept", *(label for term in self.terms for label in term.labels)]
+
+    @property
+    def effects(self) -> list[Effect]:
+        coefficients = np.array(self.coefficients)
+        places = zip(self.terms, spans(self.terms), strict=True)
+        return [term.effect(coefficients[place]) for term, place in places]
+
+    def clean(self, frame: pl.DataFrame) -> Cleaned:
+        return clean(self.variables, frame)
+
+    def index(self, values: Values, rows: int, trait: str | None = None) -> np.ndarray:
+        """The linear index, or only the part of it that involves `trait`."""
+        effects = [
+            effect
+            for term, effect in zip(self.terms, self.effects, strict=True)
+            if trait is None or trait in self.traits_of(term.variables)
+        ]
+        total = np.full(rows, self.coefficients[0] if trait is None else 0.0)
+        for block, loans in Locator.in_blocks(values, rows):
+            for effect in effects:
+                total[block] += effect.of(loans)
+        return total
+
+    def probability(self, index: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-index))
+
+    def predict(self, frame: pl.DataFrame) -> np.ndarray:
+        return self.probability(self.index(self.clean(frame).values, frame.height))
+
+    def with_intercept(self, intercept: float) -> "Equation":
+        return self.model_copy(update={"coefficients": (float(intercept), *self.coefficients[1:])})
+
+    def grid(self, variable: Number) -> np.ndarray:
+        """The values at which a number's effect can turn."""
+        return turning_points(variable, self.terms)
+
+    def is_piecewise(self, variable: Number) -> bool:
+        """Whether the effect is straight between the points of its grid."""
+        return not any(
+            variable.name in other.sources and not other.is_trait for other in self.variables
+        )
+
+    def mean_effects(
+        self, name: str, tried: np.ndarray, values: Values, weight: np.ndarray
+    ) -> np.ndarray:
+        """The part of the index that involves a variable, averaged over loans, at each value."""
+        rows = len(weight)
+        repeated = {key: np.tile(column, len(tried)) for key, column in values.items()}
+        changed = with_value(self.variables, repeated, name, np.repeat(tried, rows))
+        trait = self.traits_of([name])[0]
+        index = self.index(changed, rows * len(tried), trait).reshape(len(tried), rows)
+        return index @ weight / weight.sum()
+
+    def with_cautious_fallbacks(self, values: Values, weight: np.ndarray) -> "Equation":
+        """Give each variable the development value with the highest average risk on these loans."""
+        variables = []
+        for variable in self.variables:
+            if isinstance(variable, Category):
+                tried = np.arange(len(variable.levels))
+            else:
+                # The extremes are left out, since one outlier may set them.
+                grid = self.grid(variable)
+                inner = grid[(grid >= variable.quantiles[1]) & (grid <= variable.quantiles[-2])]
+                tried = grid if len(inner) < 3 else inner
+            riskiest = tried[self.mean_effects(variable.name, tried, values, weight).argmax()]
+            variables.append(variable.model_copy(update={"fallback": riskiest.item()}))
+        return self.model_copy(update={"variables": tuple(variables)})
+
+
+def needed_by(terms: Sequence[Term], variables: Sequence[Variable]) -> tuple[Variable, ...]:
+    """The variables that the terms use, and those from which they are computed."""
+    names = {name for term in terms for name in term.variables}
+    names |= {source for v in variables if v.name in names for source in v.sources}
+    return tuple(variable for variable in variables if variable.name in names)

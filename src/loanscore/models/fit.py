@@ -1,0 +1,45 @@
+"""A fitted model, as plain data."""
+
+import numpy as np
+
+from loanscore.models.equation import Equation
+from loanscore.models.plain import Plain, SquareMatrix
+from loanscore.models.sample import ErrorKind, WeightKind
+
+
+class TermTest(Plain):
+    """Wald's test that a whole term has no effect."""
+
+    term: str
+    statistic: float
+    degrees: int
+    effective_degrees: float
+    p_value: float
+
+
+class Fit(Plain):
+    equation: Equation
+    covariance: SquareMatrix
+    errors: ErrorKind
+    weight_kind: WeightKind | None
+    is_penalised: bool
+    rows: int
+    observations: float
+    bad_rate: float
+    log_likelihood: float
+    null_log_likelihood: float
+    degrees: float
+    """Effective degrees of freedom, with every intercept."""
+    steps: int
+    aliased: tuple[str, ...]
+    """Coefficients held at zero because earlier columns explain theirs."""
+    separated: tuple[str, ...]
+    """Coefficients with no finite maximum. If there are any, the fit has Firth's penalty."""
+    at_bound: tuple[str, ...]
+    cohort_shifts: tuple[float, ...]
+    """Each pooled cohort's log-odds, less the scoring level."""
+    tests: tuple[TermTest, ...]
+
+    @property
+    def std_errors(self) -> np.ndarray:
+        return np.sqrt(np.diag(self.covariance).clip(min=0))

@@ -1,0 +1,69 @@
+"""The logit's likelihood, plain and with Firth's penalty."""
+
+import numpy as np
+from scipy.special import expit
+
+from loanscore.models.design import Design
+from loanscore.models.sample import Sample
+from loanscore.models.solver import inverse
+
+
+class Logit:
+    """Σ w [y η − ln(1 + exp η)], with η = X θ + offset. Probabilities are never clipped."""
+
+    def __init__(self, design: Design, sample: Sample, offset: np.ndarray | float = 0.0) -> None:
+        self.design, self.sample, self.offset = design, sample, offset
+        self._weight = sample.weights
+        self._theta = np.empty(0)
+
+    def _move_to(self, theta: np.ndarray) -> None:
+        if not np.array_equal(theta, self._theta):
+            index = self.design.times(theta) + self.offset
+            log_goods = -np.maximum(index, 0) - np.log1p(np.exp(-np.abs(index)))
+            self._theta, self._risk = theta, expit(index)
+            self._value = float(self._weight @ (self.sample.is_bad * index + log_goods))
+
+    def start(self) -> np.ndarray:
+        """The fit with an intercept alone."""
+        rate = self.sample.bad_rate
+        return np.eye(self.design.width)[0] * (np.log(rate / (1 - rate)) - np.mean(self.offset))
+
+    def risk(self, theta: np.ndarray) -> np.ndarray:
+        self._move_to(theta)
+        return self._risk
+
+    def residuals(self, theta: np.ndarray) -> np.ndarray:
+        """Each row's unweighted slope in the index."""
+        return self.sample.is_bad - self.risk(theta)
+
+    def curvatures(self, theta: np.ndarray) -> np.ndarray:
+        risk = self.risk(theta)
+        return self._weight * risk * (1 - risk)
+
+    def value(self, theta: np.ndarray) -> float:
+        self._move_to(theta)
+        return self._value
+
+    def gradient(self, theta: np.ndarray) -> np.ndarray:
+        return self.design.project(self._weight * self.residuals(theta))
+
+    def information(self, theta: np.ndarray) -> np.ndarray:
+        return self.design.gram(self.curvatures(theta))
+
+
+class Firth:
+    """Adds ½ ln det(information), which has a finite maximum even under separation."""
+
+    def __init__(self, logit: Logit, penalty: np.ndarray) -> None:
+        self._logit, self._penalty = logit, penalty
+        self.information = logit.information
+
+    def value(self, theta: np.ndarray) -> float:
+        _, log_determinant = np.linalg.slogdet(self.information(theta) + self._penalty)
+        return self._logit.value(theta) + log_determinant / 2
+
+    def gradient(self, theta: np.ndarray) -> np.ndarray:
+        logit = self._logit
+        variances = logit.design.row_variances(inverse(self.information(theta) + self._penalty))
+        pull = logit.curvatures(theta) * variances * (0.5 - logit.risk(theta))
+        return logit.gradient(theta) + logit.design.project(pull)

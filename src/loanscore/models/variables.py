@@ -1,0 +1,232 @@
+"""A model's inputs, with the cleaning rules that are frozen when it is fitted."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated, Literal
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from loanscore.errors import InputError
+from loanscore.models.expression import Expression, compute, names_in
+from loanscore.models.plain import Plain
+
+
+class Flag(IntEnum):
+    """What was unusual about one value of one loan."""
+
+    NONE = 0
+    MISSING = 1
+    """Missing, in a variable that never was in development."""
+    UNSEEN = 2
+    IMPLAUSIBLE = 3
+    OUT_OF_RANGE = 4
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Risk must move in `direction` as the value rises: at every step, or from end to end."""
+
+    direction: int
+    is_monotone: bool
+
+
+def level_text(value: object) -> str:
+    """A level as text, so that 2, 2.0 and "2" are one level."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+def level_key(text: str) -> str:
+    """Spellings with the same key are the same level."""
+    whole = re.fullmatch(r"(-?)0*(\d+)(\.0*)?", text)
+    return whole[1] + whole[2] if whole else text.upper()
+
+
+class Number(Plain):
+    kind: Literal["number"] = "number"
+    name: str
+    label: str
+    missing_codes: tuple[float, ...] = ()
+    plausible: tuple[float, float] = (-np.inf, np.inf)
+    """Anything outside this, other than a special code, is read as missing."""
+    unit_floor: float = 0
+    """A positive value under this is in another unit, and is implausible too."""
+    special_codes: tuple[float, ...] = ()
+    """Values that are not amounts, and have effects of their own."""
+    quantiles: tuple[float, ...] = ()
+    """The ordinary development values at 0%, 1%, 10%, 20%, ..., 90%, 99% and 100%."""
+    is_binary: bool = False
+    has_missing: bool = False
+    fallback: float = 0
+    """The riskiest development value, which stands in for one that cannot be scored."""
+    expression: Expression | None = None
+    """How it is computed from other variables, if it is not a column."""
+    is_trait: bool = True
+    """False for a transformation such as log(x), whose effect belongs to x."""
+
+    @property
+    def low(self) -> float:
+        return self.quantiles[0]
+
+    @property
+    def high(self) -> float:
+        return self.quantiles[-1]
+
+    @property
+    def median(self) -> float:
+        return self.quantiles[len(self.quantiles) // 2]
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return () if self.expression is None else names_in(self.expression)
+
+    def is_ordinary(self, values: np.ndarray) -> np.ndarray:
+        ordinary = ~np.isnan(values)
+        for code in self.special_codes:
+            ordinary &= values != code
+        return ordinary
+
+    def decode(self, column: pl.Series) -> np.ndarray:
+        """The column as floats, with NaN for blanks and for codes that mean "not available"."""
+        if column.dtype.is_temporal() or column.dtype.is_nested():
+            raise InputError(f"Column {column.name!r} must hold numbers, not {column.dtype}.")
+        if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+            text = column.cast(pl.String).str.strip_chars().replace("", None)
+            column = text.cast(pl.Float64, strict=False)
+            if len(words := text.filter(column.is_null()).drop_nulls()):
+                raise InputError(
+                    f"Column {text.name!r} must hold numbers, but holds {words[0]!r}. Mend it, "
+                    "or map it to a number under [table.codes] in the settings."
+                )
+        values = column.cast(pl.Float64).to_numpy(writable=True)
+        for code in self.missing_codes:
+            values[values == code] = np.nan
+        return values
+
+    def is_implausible(self, values: np.ndarray) -> np.ndarray:
+        wrong = (values < self.plausible[0]) | (values > self.plausible[1]) | np.isinf(values)
+        if self.unit_floor:
+            wrong |= (values > 0) & (values < self.unit_floor)
+        return wrong & self.is_ordinary(values) if self.special_codes else wrong
+
+    def read(
+        self, frame: pl.DataFrame, others: Mapping[str, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The values, with NaN for missing and implausible ones, and which were implausible."""
+        if self.expression is None:
+            values = self.decode(frame[self.name])
+            wrong = self.is_implausible(values)
+            values[wrong] = np.nan
+            return values, wrong
+        values = compute(self.expression, others)
+        return values, np.isnan(values) & ~np.isnan(sum(others[name] for name in self.sources))
+
+    def clean(
+        self, frame: pl.DataFrame, others: Mapping[str, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Values that the model can score, and a `Flag` for each."""
+        values, wrong = self.read(frame, others)
+        flags = np.zeros(len(values), np.int8)
+        if self.expression is None:
+            outside = (values < self.low) | (values > self.high)
+            flags[outside & self.is_ordinary(values)] = Flag.OUT_OF_RANGE
+        if not self.has_missing:
+            missing = np.isnan(values)
+            flags[missing], values[missing] = Flag.MISSING, self.fallback
+        elif self.expression is not None:
+            values[wrong] = self.fallback
+        flags[wrong] = Flag.IMPLAUSIBLE
+        return values, flags
+
+
+class Category(Plain):
+    kind: Literal["category"] = "category"
+    name: str
+    label: str
+    missing_codes: tuple[str, ...] = ()
+    synonyms: dict[str, str] = Field(default_factory=dict)
+    """Other spellings of levels. The empty one says what a blank means."""
+    level_labels: dict[str, str] = Field(default_factory=dict)
+    levels: tuple[str | None, ...] = ()
+    """The development levels, commonest first. None is missing."""
+    fallback: int = 0
+    """The position of the riskiest level, which stands in for one that cannot be scored."""
+
+    is_trait: Literal[True] = True
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return ()
+
+    def describe(self, level: str | None) -> str:
+        return "missing" if level is None else self.level_labels.get(level, level)
+
+    def spellings(self, column: pl.Series) -> tuple[list[str | None], np.ndarray]:
+        """The column's distinct values as level text, and each row's position among them."""
+        if column.dtype.is_float():
+            column = column.fill_nan(None)
+        distinct = column.drop_nulls().unique(maintain_order=True)
+        meanings: dict[str, str | None] = {level_key(k): v for k, v in self.synonyms.items()}
+        meanings |= {level_key(code): None for code in self.missing_codes}
+        texts = [level_text(value) for value in distinct] + [""]
+        levels = [meanings.get(level_key(text), text or None) for text in texts]
+        if distinct.is_empty():
+            return levels, np.zeros(len(column), np.intp)
+        blank = len(distinct)
+        rows = column.replace_strict(distinct, range(blank), default=blank, return_dtype=pl.Int32)
+        return levels, rows.to_numpy()
+
+    def clean(
+        self, frame: pl.DataFrame, others: Mapping[str, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each loan's position in `levels`, and a `Flag` for each."""
+        spelt, rows = self.spellings(frame[self.name])
+        known = {level and level_key(level): code for code, level in enumerate(self.levels)}
+        codes = np.array([known.get(level and level_key(level), -1) for level in spelt])
+        flags = np.array([Flag.UNSEEN if level else Flag.MISSING for level in spelt], np.int8)
+        flags[codes >= 0] = Flag.NONE
+        codes[codes < 0] = self.fallback
+        return codes[rows], flags[rows]
+
+
+Variable = Annotated[Number | Category, Field(discriminator="kind")]
+
+Values = dict[str, np.ndarray]
+"""Cleaned loans by variable: floats for a number, positions in its levels for a category."""
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    values: Values
+    flags: dict[str, np.ndarray]
+    rows: int
+
+
+def clean(variables: Sequence[Variable], frame: pl.DataFrame) -> Cleaned:
+    """Apply the frozen rules. A computed variable comes after those it is computed from."""
+    cleaned = Cleaned({}, {}, frame.height)
+    for variable in variables:
+        values, flags = variable.clean(frame, cleaned.values)
+        cleaned.values[variable.name], cleaned.flags[variable.name] = values, flags
+    return cleaned
+
+
+def with_value(
+    variables: Sequence[Variable], values: Values, name: str, value: np.ndarray
+) -> Values:
+    """The same loans with one trait changed, and its transformations with it."""
+    changed = {**values, name: value}
+    for variable in variables:
+        if isinstance(variable, Number) and not variable.is_trait and name in variable.sources:
+            assert variable.expression is not None
+            changed[variable.name] = compute(variable.expression, changed)
+    return changed
+
+
+def take(values: Values, rows: np.ndarray | slice) -> Values:
+    return {name: column[rows] for name, column in values.items()}

@@ -1,0 +1,44 @@
+"""Everything that a model's report shows, computed once and kept beside the model."""
+
+import polars as pl
+
+from loanscore.conf.settings import Settings
+from loanscore.scorecard.building import refit
+from loanscore.scorecard.card import Scorecard
+from loanscore.scorecard.loans import SAMPLE, Loans
+from loanscore.scorecard.population import Population
+from loanscore.scorecard.pricing import Pricing, price
+from loanscore.scorecard.readings import Readings, read
+from loanscore.scorecard.testing import Tests, put_to_test
+from loanscore.workspace import Record
+
+
+class Assessment(Record):
+    settings: Settings
+    population: Population
+    tests: Tests
+    readings: Readings
+    pricing: Pricing
+
+
+def assess(
+    card: Scorecard, loans: Loans, population: Population, settings: Settings
+) -> tuple[Scorecard, Assessment]:
+    """Test the model, refit it if the settings ask, and describe the model that results."""
+    card, tests = put_to_test(card, loans, settings)
+    if settings.model.refit_on_all:
+        card = refit(card, loans, settings)
+    return card, describe(card, loans, population, tests, settings)
+
+
+def describe(
+    card: Scorecard, loans: Loans, population: Population, tests: Tests, settings: Settings
+) -> Assessment:
+    fitted = loans if card.is_refitted else loans.where(pl.col(SAMPLE) == "development")
+    return Assessment(
+        settings=settings,
+        population=population,
+        tests=tests,
+        readings=read(card, fitted),
+        pricing=price(card, loans, population.losses, settings),
+    )

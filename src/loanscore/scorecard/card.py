@@ -1,0 +1,100 @@
+"""The finished model, and its file."""
+
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from loanscore.conf.lending import PointsSettings
+from loanscore.conf.modelling import TableSettings
+from loanscore.conf.settings import SettingsSource, load_settings
+from loanscore.models.equation import Equation
+from loanscore.models.fit import Fit
+from loanscore.scorecard.evaluation import Evaluation
+from loanscore.scorecard.history import Level, Provenance, Specification
+from loanscore.scorecard.loans import FittedLoans
+from loanscore.scorecard.reasons import Means
+from loanscore.scorecard.target import Target
+from loanscore.workspace import Record
+
+if TYPE_CHECKING:
+    from statsmodels.base.model import LikelihoodResultsWrapper
+
+
+class Scorecard(Record):
+    """A fitted model. It takes loans as they come: Polars, pandas or Arrow frames, or files."""
+
+    id: str | None = None
+    """Its name in the workspace that built it."""
+    target: Target
+    table: TableSettings
+    """How the development table's columns were named and coded."""
+    specification: Specification
+    fit: Fit
+    level: Level
+    scale: PointsSettings
+    means: Means
+    band_edges: tuple[float, ...]
+    band_shares: tuple[float, ...]
+    """The development PDs' deciles, and the share of loans in each."""
+    evaluations: dict[str, Evaluation] = {}
+    """By sample. They are of the model as tested: before any refit or recalibration."""
+    is_refitted: bool = False
+    """Whether the tested terms were then fitted again, on the test samples too."""
+    provenance: Provenance | None = None
+    fitted: FittedLoans
+
+    @property
+    def equation(self) -> Equation:
+        return self.fit.equation
+
+    @property
+    def results(self) -> "LikelihoodResultsWrapper":
+        """A statsmodels results object: `params`, `bse`, `pvalues`, `t_test`, `summary` and
+        more.
+        """
+        from loanscore.models.inference import results_of
+
+        return results_of(self.fit, self.target.column)
+
+    def predict(self, loans: Any, settings: SettingsSource = None) -> np.ndarray:
+        """Each loan's probability of default."""
+        from loanscore.scorecard.scoring import Scorer
+
+        return Scorer(self, load_settings(settings)).predict(loans)
+
+    def score(
+        self, loans: Any, settings: SettingsSource = None, *, detail: bool = False
+    ) -> pl.DataFrame:
+        """For every row, in order: its id, PD, points, reasons and flags.
+
+        `detail` adds the points that each variable gains or loses against the average loan.
+        """
+        from loanscore.scorecard.scoring import Scorer
+
+        return pl.concat(Scorer(self, load_settings(settings), detail).score(loans))
+
+    def marginal_effects(self, loans: Any, settings: SettingsSource = None) -> pl.DataFrame:
+        """Each raw variable's average effect on the PD of these loans, with its error."""
+        from loanscore.scorecard.grading import marginal_effects_table
+
+        return marginal_effects_table(self, loans, load_settings(settings))
+
+    def to_sql(self, table: str = "loans", settings: SettingsSource = None) -> str:
+        """A query, for DuckDB or SQLite, that gives what `score` gives."""
+        from loanscore.scorecard.sql import scoring_query
+
+        return scoring_query(self, table, load_settings(settings))
+
+    def __str__(self) -> str:
+        names = ", ".join(trait.name for trait in self.equation.traits)
+        return f"Scorecard for {self.target.column}, fitted on {self.fit.rows:,} loans: {names}"
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(str(self))}</p><pre>{escape(self.results.summary().as_text())}</pre>"
+
+
+load = Scorecard.load

@@ -1,0 +1,110 @@
+"""Find a model's columns in a lender's table, under the lender's own names, codes and units."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from loanscore.conf.modelling import TableSettings
+from loanscore.conf.settings import nearest
+from loanscore.errors import InputError
+from loanscore.models.variables import Number, level_key, level_text
+from loanscore.schemas.fields import name_key, recognise
+
+_ANOTHER_UNIT = 20
+"""Values this many times too large or too small are in another unit."""
+_ROWS_TO_COMPARE = 30
+
+
+def find(name: str, columns: Sequence[str]) -> str | None:
+    """The column with this name, in any letter case, or else with a usual name of the same
+    field.
+    """
+    if name in columns:
+        return name
+    field = recognise(name)
+    matches = [column for column in columns if name_key(column) == name_key(name)]
+    if not matches and field and field.timing != "outcome":
+        matches = [column for column in columns if recognise(column) is field]
+    if len(matches) > 1:
+        raise InputError(
+            f"Columns {matches[0]!r} and {matches[1]!r} could both be {name}. Say which under "
+            "[table.columns] in the settings."
+        )
+    return matches[0] if matches else None
+
+
+def require(name: str, columns: Sequence[str], role: str) -> str:
+    found = find(name, columns)
+    if found is None:
+        raise InputError(f"The table has no column {name!r}, {role}.{nearest(name, list(columns))}")
+    return found
+
+
+def model_names(columns: Sequence[str], table: TableSettings) -> dict[str, str]:
+    """What the settings call each column. One whose name another takes is left out."""
+    ours = {name_key(theirs): name for theirs, name in table.columns.items()}
+    renamed = {column: ours[name_key(column)] for column in columns if name_key(column) in ours}
+    if len(set(renamed.values())) < len(renamed):
+        raise InputError(f"[table.columns] maps two of these onto one name: {', '.join(renamed)}.")
+    taken = {name_key(name) for name in renamed.values()}
+    return {c: renamed.get(c, c) for c in columns if c in renamed or name_key(c) not in taken}
+
+
+def locate_inputs(
+    names: Iterable[str], columns: Sequence[str], table: TableSettings
+) -> dict[str, str]:
+    """For each of a model's inputs, the table's column that holds it."""
+    source = {ours: theirs for theirs, ours in model_names(columns, table).items()}
+    found = {name: find(name, list(source)) for name in names}
+    if absent := [name for name, column in found.items() if column is None]:
+        raise InputError(
+            f"The table lacks {', '.join(absent)}, which the model needs. If it has other names "
+            "for "
+            "them, map those under [table.columns] in the settings."
+        )
+    return {name: source[column] for name, column in found.items() if column}
+
+
+def translated(column: pl.Series, table: TableSettings) -> pl.Series:
+    """A column under the model's name, with the lender's codes and unit turned into the model's."""
+    if key := find(column.name, list(table.codes)):
+        meanings = {
+            level_key(theirs.strip()): level_text(ours) for theirs, ours in table.codes[key].items()
+        }
+        texts = {value: level_text(value) for value in column.drop_nulls().unique()}
+        ours = {value: meanings.get(level_key(text), text) or None for value, text in texts.items()}
+        column = column.replace_strict(ours, default=meanings.get(""), return_dtype=pl.String)
+        numbers = column.cast(pl.Float64, strict=False)
+        is_to_text = any(isinstance(code, str) and code for code in table.codes[key].values())
+        if not is_to_text and numbers.null_count() == column.null_count():
+            column = numbers
+    if key := find(column.name, list(table.multiply)):
+        values = Number(name=column.name, label=column.name).decode(column)
+        # Rounded, or 0.8 × 100 could land on the wrong side of a cut at 80.
+        column = pl.Series(column.name, (values * table.multiply[key]).round(10), nan_to_null=True)
+    return column
+
+
+def check_unit(variable: Number, column: pl.Series) -> None:
+    """Refuse a column that is in another unit than the one the model was built on."""
+    values = variable.decode(column[:: max(1, len(column) // 2_000)])
+    values = values[variable.is_ordinary(values) & (values != 0)]
+    if not len(values) or variable.is_binary:
+        return
+    typical = np.median(np.abs(values))
+    is_wrong = typical < variable.unit_floor
+    if variable.plausible[1] == np.inf:  # no agency's range to go by
+        largest = max(abs(variable.low), abs(variable.high))
+        is_wrong |= not variable.low / _ANOTHER_UNIT <= typical <= largest * _ANOTHER_UNIT
+    if len(values) >= _ROWS_TO_COMPARE:
+        usual = np.median(np.abs([value for value in variable.quantiles if value]))
+        is_wrong |= np.abs(values).max() * _ANOTHER_UNIT < usual and (values % 1 != 0).any()
+        is_wrong |= variable.is_implausible(values).mean() > 0.5
+    if is_wrong:
+        raise InputError(
+            f"{variable.name} looks to be in another unit: its typical value here is "
+            f"{np.median(values):g}, and the model was built on {variable.quantiles[1]:g} to "
+            f"{variable.quantiles[-2]:g}. Convert it, or give a factor under [table.multiply] in "
+            "the settings."
+        )

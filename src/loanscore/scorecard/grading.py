@@ -1,0 +1,147 @@
+"""Measure a finished model on labelled loans. It is never refitted here."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from loanscore.conf.settings import Settings, SettingsSource, load_settings
+from loanscore.errors import InputError
+from loanscore.measures import calibration, ranking
+from loanscore.measures.stability import bin_shares, psi
+from loanscore.measures.tally import Tally
+from loanscore.models.diagnostics import regress
+from loanscore.models.marginal_effects import marginal_effects
+from loanscore.models.sample import Sample
+from loanscore.models.variables import Category, Cleaned, Flag, take
+from loanscore.scorecard.card import Scorecard
+from loanscore.scorecard.columns import find
+from loanscore.scorecard.evaluation import Evaluation, Ranking
+from loanscore.scorecard.loans import Loans
+from loanscore.scorecard.scoring import flag_counts, model_inputs, table_settings
+from loanscore.scorecard.table_loans import blamed_on, columns_of, read_lenders_table, table_loans
+
+
+def cleaned_loans(card: Scorecard, loans: Loans) -> Cleaned:
+    return card.equation.clean(model_inputs(card, loans.frame))
+
+
+def index_of(card: Scorecard, loans: Loans) -> np.ndarray:
+    return card.equation.index(cleaned_loans(card, loans).values, len(loans))
+
+
+def risk_of(card: Scorecard, loans: Loans) -> np.ndarray:
+    return card.equation.probability(index_of(card, loans))
+
+
+def grade(card: Scorecard, loans: Loans, *, in_sample: bool = False) -> Evaluation:
+    """Every loan must be labelled."""
+    cleaned, sample = cleaned_loans(card, loans), loans.sample()
+    index = card.equation.index(cleaned.values, len(loans))
+    risk = card.equation.probability(index)
+    counts = sample.tally(risk)
+    bands = calibration.band_table(counts, card.band_edges)
+    ranked = _ranking(counts, index, sample) if counts.has_both_outcomes else None
+    development = card.evaluations.get("development")
+    reference = (development and development.ranking) or ranked
+    cutoffs = [0.5, *([reference.ks_cutoff] if reference else [])]
+    return Evaluation(
+        loans=len(loans),
+        bads=loans.bads,
+        effective_bads=counts.effective_bads,
+        bad_rate=sample.bad_rate,
+        mean_pd=float(np.average(risk, weights=sample.weight)),
+        ranking=ranked,
+        band_rows=tuple(bands),
+        hosmer_lemeshow=calibration.hosmer_lemeshow(bands, in_sample=in_sample),
+        spiegelhalter=calibration.spiegelhalter(counts),
+        actual_to_expected=calibration.actual_to_expected(counts),
+        brier=calibration.brier(counts),
+        log_loss=calibration.log_loss(counts),
+        psi=psi(card.band_shares, bin_shares(risk, card.band_edges, sample.weight)),
+        matrices=tuple(calibration.prediction_matrix(counts, cutoff) for cutoff in cutoffs),
+        flagged=flag_counts(cleaned.flags),
+    )
+
+
+def with_development_figures(card: Scorecard, fitted: Loans) -> Scorecard:
+    """Later samples are shown beside these."""
+    return card.model_copy(
+        update={"evaluations": {"development": grade(card, fitted, in_sample=True)}}
+    )
+
+
+def _ranking(counts: Tally, index: np.ndarray, sample: Sample) -> Ranking:
+    return Ranking(
+        ks=ranking.ks_estimate(counts),
+        auc=ranking.auc_estimate(counts),
+        ks_cutoff=ranking.ks_cutoff(counts),
+        curves=ranking.curves(counts),
+        calibration_slope=regress([index], sample)[1],
+        calibration_intercept=regress([], sample, index)[0],
+    )
+
+
+def later_loans(card: Scorecard, data: Any, settings: Settings) -> Loans:
+    """A table like the one that the model was built on. It may lack that one's optional columns."""
+    table = table_settings(card, settings)
+    columns = [*columns_of(data, settings.files), *table.columns.values()]
+    optional = {role: getattr(table, role) for role in ("id", "date", "weight", "group")}
+    absent = {
+        role: None
+        for role, name in optional.items()
+        if name and not getattr(settings.table, role) and not find(name, columns)
+    }
+    table = table.model_copy(update=absent)
+    inputs = card.equation.inputs
+    raw = read_lenders_table(
+        data,
+        settings.model_copy(update={"table": table}),
+        [variable.name for variable in inputs],
+        [variable.name for variable in inputs if isinstance(variable, Category)],
+    )
+    with blamed_on(data):
+        loans, _ = table_loans(
+            raw, table, None if settings.table.bad_values else card.target, card.fitted.keying
+        )
+        model_inputs(card, loans.frame)
+    return loans
+
+
+def evaluate(
+    card: Scorecard, loans: Any, settings: SettingsSource = None, *, target: str | None = None
+) -> Evaluation:
+    """KS, AUC, calibration and bands on every labelled row of `loans`."""
+    labelled = later_loans(
+        card, loans, load_settings(settings).changed(table={"target": target})
+    ).labelled()
+    if not len(labelled):
+        raise InputError("No loan has a known outcome yet, so there is nothing to evaluate.")
+    return grade(card, labelled)
+
+
+def marginal_effects_table(card: Scorecard, data: Any, settings: Settings) -> pl.DataFrame:
+    """Averaged over the labelled rows that the model can score as they are."""
+    loans = later_loans(card, data, settings).labelled()
+    cleaned = cleaned_loans(card, loans)
+    usable = np.ones(len(loans), bool)
+    for flags in cleaned.flags.values():
+        usable &= (flags == Flag.NONE) | (flags == Flag.OUT_OF_RANGE)
+    effects = marginal_effects(
+        card.fit, take(cleaned.values, usable), loans.sample().weights[usable]
+    )
+    return pl.DataFrame(
+        [
+            (
+                e.name,
+                e.estimate.value,
+                e.estimate.std_error,
+                e.estimate.p_value,
+                e.estimate.low,
+                e.estimate.high,
+            )
+            for e in effects
+        ],
+        schema=["effect", "estimate", "std_error", "p_value", "low", "high"],
+        orient="row",
+    )

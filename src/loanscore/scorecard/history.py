@@ -1,0 +1,69 @@
+"""What a model file records of how the model came to be."""
+
+from loanscore.conf.data import LabelSettings
+from loanscore.conf.modelling import Preset
+from loanscore.models.findings import Search
+from loanscore.models.plain import Plain
+from loanscore.models.variables import Shape
+
+
+class Prior(Plain):
+    """What was expected of a variable, and the words for it."""
+
+    label: str
+    sign: int
+    shape: Shape | None
+    """The part of the expectation that the fit had to obey."""
+    expectation: str
+    reason: str
+    missing_reason: str
+    proxy_for: str
+    step: float | None
+    field: str | None
+    """The canonical field that it holds."""
+
+
+class LeftOut(Plain):
+    """A column that was never offered to the search."""
+
+    column: str
+    cause: str
+    """One of: setting, timing, preset, prohibited, id, date, weight, group, constant, leak,
+    repeat.
+    """
+    reason: str
+
+
+class Specification(Plain):
+    priors: dict[str, Prior]
+    """For every candidate, kept or not."""
+    formula: str | None = None
+    left_out: tuple[LeftOut, ...] = ()
+    search: Search | None = None
+    rows_dropped: int = 0
+    """Rows that `fit` left out because a value was missing."""
+
+
+class Level(Plain):
+    """What sets the overall level of the PDs."""
+
+    bad_rate: float
+    vintages: tuple[str, ...] = ()
+    """The vintages whose bad rate it is. None, if the loans are undated or the rate was given."""
+    recalibrated_from: str | None = None
+    shift: float = 0
+    """What recalibration added to the fitted log-odds."""
+
+
+class Provenance(Plain):
+    """Enough to tell whether two models were built from the same things."""
+
+    data_hashes: dict[str, str]
+    """By file name."""
+    settings_hash: str
+    code_hash: str
+    version: str
+    is_synthetic: bool
+    label: LabelSettings | None
+    """The definition of bad, for a model built on agency files."""
+    preset: Preset

@@ -1,0 +1,117 @@
+"""Loans with their outcomes, weights, vintages and keys beside their own columns."""
+
+import base64
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from loanscore.models.plain import Plain
+from loanscore.models.sample import Sample, WeightKind
+
+OURS = "__"
+"""The prefix of the columns that loanscore adds. None of them is ever a variable."""
+IS_BAD, WEIGHT, VINTAGE, KEY = "__is_bad", "__weight", "__vintage", "__key"
+SAMPLE, GROUP = "__sample", "__group"
+OTHER_LABEL = "__label: "
+"""Followed by the name of another definition of bad."""
+NO_DATE = "undated"
+"""The vintage of a loan whose date is blank."""
+
+
+class Keying(Plain):
+    """How a loan is recognised: by its id, or else by the contents of some columns."""
+
+    id_column: str | None = None
+    columns: tuple[str, ...] = ()
+    is_distinctive: bool = True
+    """False if so many rows are alike that equal contents do not mean the same loan."""
+
+
+@dataclass(frozen=True)
+class Loans:
+    frame: pl.DataFrame
+    keying: Keying
+    weight_kind: WeightKind = "sampling"
+    roles: dict[str, str] = field(default_factory=dict)
+    """The columns that serve as target, id, date, weight and group."""
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.frame.columns if not name.startswith(OURS)]
+
+    @property
+    def keys(self) -> np.ndarray:
+        return self.frame[KEY].to_numpy()
+
+    @property
+    def vintages(self) -> list[str]:
+        return sorted(self.frame[VINTAGE].unique()) if VINTAGE in self.frame else []
+
+    @property
+    def bads(self) -> int:
+        return int(self.frame[IS_BAD].sum())
+
+    def where(self, condition: pl.Expr | np.ndarray) -> "Loans":
+        return replace(self, frame=self.frame.filter(condition))
+
+    def without_columns(self) -> "Loans":
+        """Only what loanscore added, which is quicker to filter."""
+        return replace(self, frame=self.frame.drop(self.columns))
+
+    def labelled(self) -> "Loans":
+        return self.where(pl.col(IS_BAD).is_not_null())
+
+    def at_most(self, rows: int) -> "Loans":
+        """A choice that depends only on the loans' keys, for work that does not need them all."""
+        if len(self) <= rows:
+            return self
+        return self.where(self.keys < np.partition(self.keys, rows)[rows])
+
+    def sample(self) -> Sample:
+        """The outcomes, which must all be known. Rows of one loan form a cluster."""
+        frame = self.frame
+        has_repeats = self.keying.id_column is not None and frame[KEY].n_unique() < len(self)
+        return Sample(
+            is_bad=frame[IS_BAD].cast(pl.Float64).to_numpy(),
+            weight=frame[WEIGHT].to_numpy() if WEIGHT in frame else None,
+            weight_kind=self.weight_kind,
+            cluster=self.keys if has_repeats else None,
+            cohort=frame[VINTAGE]
+            .cast(pl.Enum(self.vintages))
+            .to_physical()
+            .to_numpy()
+            .astype(np.intp)
+            if VINTAGE in frame
+            else None,
+        )
+
+
+class FittedLoans(Plain):
+    """The hashed keys of the loans that a model was fitted on, so that it is never graded
+    on them.
+    """
+
+    keying: Keying
+    vintages: tuple[str, ...]
+    keys: str
+    """Little-endian 64-bit integers in base 64."""
+
+    @classmethod
+    def of(cls, loans: Loans) -> "FittedLoans":
+        packed = np.sort(loans.keys).astype("<u8").tobytes()
+        return cls(
+            keying=loans.keying,
+            vintages=tuple(v for v in loans.vintages if v != NO_DATE),
+            keys=base64.b64encode(packed).decode(),
+        )
+
+    def among(self, keys: np.ndarray) -> np.ndarray:
+        """Which of these keys, made in the same way, are those of fitted loans."""
+        fitted = pl.Series(np.frombuffer(base64.b64decode(self.keys), "<u8"))
+        found = pl.Series(keys).is_in(fitted.implode()).to_numpy()
+        # Rows that merely look alike are other loans, unless the whole sample is there again.
+        return found if self.keying.is_distinctive or found.sum() >= len(fitted) else found & False

@@ -1,0 +1,75 @@
+"""The record of how raw rows became samples."""
+
+from typing import Self
+
+import polars as pl
+
+from loanscore.data.deliveries import Delivery
+from loanscore.models.plain import Plain
+from loanscore.models.sample import WeightKind
+from loanscore.scorecard.loans import IS_BAD, Keying, Loans
+from loanscore.scorecard.target import Target
+
+
+class Step(Plain):
+    """What is left after one step of the waterfall."""
+
+    name: str
+    loans: int
+    labelled: int | None = None
+    bads: int | None = None
+
+    @property
+    def bad_rate(self) -> float | None:
+        return self.bads / self.labelled if self.labelled and self.bads is not None else None
+
+    @classmethod
+    def of(cls, name: str, frame: pl.DataFrame) -> Self:
+        outcomes = frame[IS_BAD]
+        return cls(
+            name=name, loans=len(outcomes), labelled=outcomes.count(), bads=int(outcomes.sum())
+        )
+
+
+class YearOutcomes(Plain):
+    """How the sample's loans of one origination year turned out."""
+
+    year: str
+    loans: int
+    bad_rate: float
+    bad_rate_other_way: float
+    """With months of forbearance counted if the label leaves them out, and the reverse."""
+    prepaid_share: float
+    curve: tuple[float, ...]
+    """The share bad by each age, from 1 to the end of the window."""
+
+
+class LossRecord(Plain):
+    """What became of bad loans, up to the files' cut-off."""
+
+    losses: int
+    lifetime_multiple: float
+    loss_share_of_bads: float
+    severity: float
+    exposure: float
+
+
+class Population(Plain):
+    target: Target
+    keying: Keying
+    weight_kind: WeightKind
+    roles: dict[str, str]
+    data_hashes: dict[str, str]
+    deliveries: tuple[Delivery, ...] = ()
+    """Empty for a lender's table."""
+    is_synthetic: bool
+    waterfall: tuple[Step, ...]
+    years: tuple[YearOutcomes, ...] = ()
+    roll_rates: dict[int, float] = {}
+    """By days past due, the share of loans that got there which went 30 days further."""
+    losses: LossRecord | None = None
+    out_of_time: tuple[str, ...] = ()
+    out_of_time_note: str = ""
+
+    def loans(self, frame: pl.DataFrame) -> Loans:
+        return Loans(frame, self.keying, self.weight_kind, self.roles)

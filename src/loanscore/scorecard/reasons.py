@@ -1,0 +1,83 @@
+"""Adverse-action reasons: the traits on which a loan falls furthest short of the average loan."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import combinations
+from math import comb
+
+import numpy as np
+
+from loanscore.models.bases import Basis, node_means
+from loanscore.models.equation import Equation
+from loanscore.models.terms import Effect, Locator
+from loanscore.models.variables import Values
+
+REASONS = 4
+SMALLEST_SHORTFALL = 1e-9
+
+Means = tuple[tuple[tuple[float, ...], ...], ...]
+"""By term and basis, the development loans' mean weight on each node."""
+
+
+def reference_means(equation: Equation, values: Values, weight: np.ndarray) -> Means:
+    return tuple(
+        tuple(
+            tuple(node_means(basis, values[basis.variable], weight).tolist())
+            for basis in term.bases
+        )
+        for term in equation.terms
+    )
+
+
+def shortfall_effects(equation: Equation, means: Means) -> dict[str, list[Effect]]:
+    """For each trait, effects that add up to how much it raises a loan's index above the average.
+
+    An interaction is shared by its Shapley value: each variable gets the average of what it adds
+    with the others as they are and with them at their means.
+    """
+    tables: dict[str, dict[tuple[Basis, ...], np.ndarray]] = {
+        trait.name: defaultdict(lambda: np.zeros(())) for trait in equation.traits
+    }
+    for effect, mean in zip(equation.effects, means, strict=True):
+        axes = range(len(effect.bases))
+        for axis in axes:
+            traits = equation.traits_of([effect.bases[axis].variable])
+            for size in axes:
+                share = 1 / (len(axes) * comb(len(axes) - 1, size) * len(traits))
+                for others in combinations(set(axes) - {axis}, size):
+                    for sign, kept in ((1, (*others, axis)), (-1, others)):
+                        part = _only(effect, kept, mean)
+                        for trait in traits:
+                            total = tables[trait][part.bases] + sign * share * part.at_nodes
+                            tables[trait][part.bases] = np.asarray(total)
+    return {trait: [Effect(*item) for item in found.items()] for trait, found in tables.items()}
+
+
+def _only(effect: Effect, kept: Sequence[int], means: Sequence[Sequence[float]]) -> Effect:
+    for axis in reversed(range(len(effect.bases))):
+        if axis not in kept:
+            effect = effect.averaged(axis, means[axis])
+    return effect
+
+
+def shortfalls(equation: Equation, means: Means, values: Values, rows: int) -> np.ndarray:
+    """A row a loan and a column a trait, in the order of `equation.traits`."""
+    effects = shortfall_effects(equation, means).values()
+    found = np.zeros((len(effects), rows))
+    for block, loans in Locator.in_blocks(values, rows):
+        for total, parts in zip(found, effects, strict=True):
+            for part in parts:
+                total[block] += part.of(loans)
+    return found.T
+
+
+def ranked(shortfall: np.ndarray) -> np.ndarray:
+    """The columns of each loan's largest true shortfalls, then −1. A tie goes to the
+    earlier one.
+    """
+    left = np.column_stack([np.full(len(shortfall), SMALLEST_SHORTFALL), shortfall])
+    rows, order = np.arange(len(left)), np.empty((len(left), REASONS), np.intp)
+    for rank in range(REASONS):
+        order[:, rank] = left.argmax(axis=1)
+        left[rows, order[:, rank]] = SMALLEST_SHORTFALL
+    return order - 1

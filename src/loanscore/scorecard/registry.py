@@ -1,0 +1,111 @@
+"""The workspace's models, side by side, and which of them is the champion."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import BaseModel, Field
+
+from loanscore.conf.settings import nearest
+from loanscore.errors import InputError
+from loanscore.workspace import Ledger, Workspace
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    """A model with the sample that it was built on, its figures and its report."""
+
+    root: Path
+
+    @property
+    def model(self) -> Path:
+        return self.root / "model.json"
+
+    @property
+    def sample(self) -> Path:
+        return self.root / "sample.parquet"
+
+    @property
+    def assessment(self) -> Path:
+        return self.root / "assessment.json"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.html"
+
+
+class Entry(BaseModel):
+    id: str
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    description: str
+    samples: dict[str, dict[str, int | float | None]]
+
+
+class Registry(Ledger):
+    models: list[Entry] = Field(default_factory=list)
+    champion: str | None = None
+    promotions: list[tuple[datetime, str]] = Field(default_factory=list)
+
+    def entry(self, name: str) -> Entry:
+        """The model with this id, or with an id that starts so."""
+        found = [entry for entry in self.models if name and entry.id.startswith(name)]
+        if len(found) != 1:
+            known = [entry.id for entry in found or self.models]
+            hint = nearest(name, known) if known else " Run `loanscore build` first."
+            raise InputError(
+                f"{'More than one' if found else 'No'} model has the id {name!r}.{hint}"
+            )
+        return found[0]
+
+    def crown(self, model_id: str) -> None:
+        self.champion = model_id
+        self.promotions.append((datetime.now(UTC), model_id))
+
+
+def _ledger(workspace: Workspace) -> Path:
+    return workspace.models / "ledger.json"
+
+
+def read_registry(workspace: Workspace) -> Registry:
+    return Registry.read(_ledger(workspace))
+
+
+def folder_of(workspace: Workspace, model_id: str) -> ModelFolder:
+    return ModelFolder(workspace.models / model_id)
+
+
+def model_path(workspace: Workspace, model: str | Path | None) -> Path:
+    """A model file, a model's id, or by default the champion."""
+    if model and (Path(model).is_file() or Path(model).suffix):
+        return Path(model)
+    registry = read_registry(workspace)
+    if not (name := model or registry.champion):
+        raise InputError(
+            f"{workspace.root} has no model yet. Run `loanscore build`, or give --model."
+        )
+    return folder_of(workspace, registry.entry(str(name)).id).model
+
+
+def register(workspace: Workspace, draft: ModelFolder, entry: Entry) -> ModelFolder:
+    """Move a finished folder in. Only the first model becomes champion by itself."""
+    folder = folder_of(workspace, entry.id)
+    with Registry.update(_ledger(workspace)) as registry:
+        if all(stored.id != entry.id for stored in registry.models):
+            shutil.rmtree(folder.root, ignore_errors=True)  # left by a run killed before its commit
+            for path in draft.root.iterdir():
+                with path.open("rb+") as written:
+                    os.fsync(written.fileno())
+            draft.root.rename(folder.root)
+            registry.models.append(entry)
+        if registry.champion is None:
+            registry.crown(entry.id)
+    return folder
+
+
+def promote(workspace: Workspace, name: str) -> str:
+    chosen = read_registry(workspace).entry(name).id
+    with Registry.update(_ledger(workspace)) as registry:
+        registry.crown(chosen)
+    return chosen

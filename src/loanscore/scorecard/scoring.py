@@ -1,0 +1,191 @@
+"""Score a table or an agency's origination files, a batch at a time."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from loanscore.conf.modelling import TableSettings
+from loanscore.conf.settings import Settings
+from loanscore.data.tables import iter_table
+from loanscore.errors import InputError
+from loanscore.models.variables import Category, Cleaned, Flag, Number
+from loanscore.scorecard import points, reasons
+from loanscore.scorecard.card import Scorecard
+from loanscore.scorecard.columns import check_unit, find, locate_inputs, model_names, translated
+from loanscore.scorecard.table_loans import blamed_on, columns_of, read_data, with_text
+
+FLAG_WORDS = {
+    Flag.MISSING: "missing",
+    Flag.UNSEEN: "unseen level",
+    Flag.IMPLAUSIBLE: "implausible",
+    Flag.OUT_OF_RANGE: "out of range",
+}
+_TABLE_SUFFIXES = {".parquet", ".pq", ".xlsx", ".xls", ".xlsm", ".dta"}
+
+
+def table_settings(card: Scorecard, settings: Settings) -> TableSettings:
+    """The model's own account of the table, with whatever the settings say instead."""
+    return card.table.model_copy(update=settings.table.model_dump(exclude_unset=True))
+
+
+def is_agency_path(data: Any) -> bool:
+    if not isinstance(data, str | Path) or Path(data).suffix.lower() in _TABLE_SUFFIXES:
+        return False
+    from loanscore.data.agency.originations import is_agency_source
+
+    return is_agency_source(data)
+
+
+def model_inputs(
+    card: Scorecard, frame: pl.DataFrame, table: TableSettings | None = None
+) -> pl.DataFrame:
+    """The model's inputs under their own names, translated by `table` and checked for their
+    unit.
+    """
+    table, inputs = table or TableSettings(), card.equation.inputs
+    sources = locate_inputs([variable.name for variable in inputs], frame.columns, table)
+    found = [translated(frame[column].alias(name), table) for name, column in sources.items()]
+    for variable, column in zip(inputs, found, strict=True):
+        if isinstance(variable, Number):
+            check_unit(variable, column)
+    return pl.DataFrame(found, height=frame.height)
+
+
+def reason_words(card: Scorecard, settings: Settings) -> dict[str, tuple[str, str]]:
+    """For each trait, its reason and the one for a missing value. The settings may reword both."""
+    words = {}
+    for trait in card.equation.traits:
+        prior = card.specification.priors[trait.name]
+        said = settings.variables.get(find(trait.name, list(settings.variables)) or "")
+        words[trait.name] = (
+            (said and said.reason) or prior.reason,
+            (said and said.missing_reason) or prior.missing_reason,
+        )
+    return words
+
+
+def flag_counts(flags: Mapping[str, np.ndarray]) -> dict[str, int]:
+    counts = {name: np.bincount(found, minlength=len(Flag)) for name, found in flags.items()}
+    return {
+        f"{name}: {words}": int(count[flag])
+        for name, count in counts.items()
+        for flag, words in FLAG_WORDS.items()
+        if count[flag]
+    }
+
+
+class Scorer:
+    def __init__(self, card: Scorecard, settings: Settings, detail: bool = False) -> None:
+        self._card, self._settings, self._detail = card, settings, detail
+        self._table = table_settings(card, settings)
+
+    def predict(self, data: Any) -> np.ndarray:
+        batches = self._batches(data, with_id=False)
+        return np.concatenate([self._card.equation.predict(inputs) for _, inputs in batches])
+
+    def score(self, data: Any) -> Iterator[pl.DataFrame]:
+        done = 0
+        for extras, inputs in self._batches(data, with_id=True):
+            rows = inputs.height
+            row_numbers = pl.int_range(done + 1, done + rows + 1, eager=True).alias("row")
+            yield self._scores(inputs, extras.get("id", row_numbers), extras.get("fault"))
+            done += rows
+
+    def _batches(
+        self, data: Any, *, with_id: bool
+    ) -> Iterator[tuple[dict[str, pl.Series], pl.DataFrame]]:
+        """The model's inputs, and beside them each row's id and fault where there are any."""
+        card, table = self._card, self._table
+        if is_agency_path(data):
+            from loanscore.data.agency.originations import iter_originations
+
+            for loans in iter_originations(data):
+                yield (
+                    {"id": loans["loan_id"], "fault": loans["row_fault"]},
+                    model_inputs(card, loans),
+                )
+            return
+        columns = columns_of(data, self._settings.files)
+        with blamed_on(data):
+            sources = locate_inputs([v.name for v in card.equation.inputs], columns, table)
+            id_column = self._id_column(columns) if with_id else None
+            ids = [id_column] if id_column else []
+            texts = [
+                column
+                for name, column in sources.items()
+                if isinstance(card.equation.by_name[name], Category)
+                or find(name, list(table.codes))
+            ]
+            options, wanted = self._settings.files, [*sources.values(), *ids] or columns[:1]
+            if isinstance(data, str | Path):
+                frames = iter_table(Path(data), with_text(options, texts + ids), columns=wanted)
+            else:
+                frames = iter([read_data(data, with_text(options, texts), wanted)])
+            for frame in frames:
+                yield (
+                    ({"id": frame[id_column]} if id_column else {}),
+                    model_inputs(card, frame, table),
+                )
+
+    def _id_column(self, columns: list[str]) -> str | None:
+        source = {ours: theirs for theirs, ours in model_names(columns, self._table).items()}
+        seen = [found.column for found in self._card.specification.left_out if found.cause == "id"]
+        if (asked := self._settings.table.id) and not (find(asked, columns) or asked in source):
+            raise InputError(f"The table has no column {asked!r}, given as its id.")
+        for name in filter(None, [self._table.id, "loan_id", *seen]):
+            if found := source.get(find(name, list(source)) or "") or find(name, columns):
+                return found
+        return None
+
+    def _scores(
+        self, inputs: pl.DataFrame, ids: pl.Series, faults: pl.Series | None
+    ) -> pl.DataFrame:
+        card, equation = self._card, self._card.equation
+        cleaned = equation.clean(inputs)
+        index = equation.index(cleaned.values, cleaned.rows)
+        shortfall = reasons.shortfalls(equation, card.means, cleaned.values, cleaned.rows)
+        columns = {
+            "pd": pl.Series(equation.probability(index)),
+            "points": pl.Series(points.points(equation, index, card.scale)),
+            **self._reasons(cleaned, shortfall),
+            "flags": _flags(cleaned, faults),
+        }
+        if self._detail:
+            for trait, column in zip(equation.traits, shortfall.T, strict=True):
+                columns[f"points_{trait.name}"] = pl.Series(-points.factor(card.scale) * column)
+        return pl.DataFrame({f"id_{ids.name}" if ids.name in columns else ids.name: ids, **columns})
+
+    def _reasons(self, cleaned: Cleaned, shortfall: np.ndarray) -> dict[str, pl.Series]:
+        words = reason_words(self._card, self._settings)
+        texts = pl.Series(
+            [None, None, *(text for pair in words.values() for text in pair)], dtype=pl.String
+        )
+        unusable = [np.zeros(cleaned.rows, bool)]
+        for trait in self._card.equation.traits:
+            values, flags = cleaned.values[trait.name], cleaned.flags[trait.name]
+            if isinstance(trait, Category):
+                is_missing = np.array([level is None for level in trait.levels])[values]
+            else:
+                is_missing = np.isnan(values)
+            unusable.append(is_missing | ((flags != Flag.NONE) & (flags != Flag.OUT_OF_RANGE)))
+        is_unusable, rows = np.array(unusable), np.arange(cleaned.rows)
+        return {
+            f"reason_{rank}": texts.gather(2 * position + is_unusable[position, rows])
+            for rank, position in enumerate(reasons.ranked(shortfall).T + 1, 1)
+        }
+
+
+def _flags(cleaned: Cleaned, faults: pl.Series | None) -> pl.Series:
+    notes = [] if faults is None else [("faulty row: " + faults)]
+    for name, flags in cleaned.flags.items():
+        if flags.any():
+            texts = pl.Series([None, *(f"{name}: {words}" for words in FLAG_WORDS.values())])
+            notes.append(texts.gather(flags))
+    if not notes:
+        return pl.repeat(None, cleaned.rows, dtype=pl.String, eager=True)
+    return pl.select(
+        pl.concat_str(notes, separator="; ", ignore_nulls=True).replace("", None)
+    ).to_series()

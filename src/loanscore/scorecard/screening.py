@@ -1,0 +1,136 @@
+"""Columns that must not be variables: ids, dates, prohibited bases, and whatever leaks the
+outcome.
+"""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from loanscore.conf.modelling import ModelSettings
+from loanscore.measures.ranking import auc
+from loanscore.measures.tally import quantiles, tally
+from loanscore.models.sample import Sample
+from loanscore.models.variables import Category, Variable
+from loanscore.schemas.fields import recognise
+from loanscore.scorecard.history import LeftOut
+from loanscore.scorecard.target import words_in
+
+_PROHIBITED = {
+    "race or colour": "race|racial|skin colou?r|^colou?r$|ethnic(ity)?|afam|african american|"
+    "hispanic|latino|asian|minority|^(is )?(black|white)$",
+    "religion": "religion|religious|faith",
+    "national origin": "national origin|nationality|citizen(ship)?|foreign|immigrant",
+    "sex": "sex|gender|female|male|woman|sexual orientation",
+    "marital status": "marital|married|marriage|divorced|widowed|^(is )?single$",
+    "age": r"^age( in)?( years?| yrs?| group| band| range)?$|birth(day|date)?|dob|"
+    "(borrower|applicant|customer|client|person|cust|borr)( \\d)? age|"
+    "age (of|at) (borrower|applicant|application|origination)",
+    "public assistance": "public assistance|welfare",
+    "disability": "disability|disabled|handicap(ped)?",
+    "familial status": "familial|family status|children|kids|depend[ae]nts|pregnan(t|cy)",
+}
+_BY_TIMING = {
+    "outcome": "It is known only after origination.",
+    "record": "It is a date or an id, not a trait of the application.",
+    "price": "It is a price, so a model that sets the price cannot use it (the pricing preset).",
+    "seller": "The pricing preset leaves out the seller.",
+    "geography": "The pricing preset leaves out geography.",
+    "relief": "The pricing preset leaves out relief refinances.",
+}
+_ID_WORDS = {"id", "key", "uuid", "rownames", "rowid", "index", "unnamed", "obs", "serial"}
+_ID_ENDINGS = {"number", "no", "nr", "num", "ref"}
+_LEAK_AUC = 0.98
+_LEAK_SHARE_OF_BADS = 0.2
+_LEAK_PURITY = 0.99
+_LEAK_BADS = 20
+
+
+def by_name(column: str, model: ModelSettings) -> LeftOut | None:
+    field = recognise(column)
+    if field and field.timing in ("outcome", "record"):
+        return LeftOut(column=column, cause="timing", reason=_BY_TIMING[field.timing])
+    if field and field.timing != "application" and model.preset == "pricing":
+        return LeftOut(column=column, cause="preset", reason=_BY_TIMING[field.timing])
+    if not field and not model.allow_prohibited and (basis := prohibited_basis(column)):
+        reason = f"Its name suggests {basis}, a basis that lending law restricts."
+        return LeftOut(column=column, cause="prohibited", reason=reason)
+    return None
+
+
+def prohibited_basis(column: str) -> str | None:
+    words = " ".join(words_in(column))
+    return next(
+        (b for b, pattern in _PROHIBITED.items() if re.search(rf"\b({pattern})\b", words)), None
+    )
+
+
+def by_form(column: pl.Series) -> LeftOut | None:
+    """Dates and ids. An amount may well differ in every row, so a number must also look the
+    part.
+    """
+    if column.dtype.is_temporal():
+        return LeftOut(column=column.name, cause="date", reason=_BY_TIMING["record"])
+    given = column.drop_nulls()
+    if recognise(column.name) or len(given) < 20 or column.dtype == pl.Boolean:
+        return None
+    words = words_in(column.name) or [""]
+    is_named = bool(_ID_WORDS & set(words)) or words[-1] in _ID_ENDINGS or words == ["column", "1"]
+    if column.dtype.is_numeric():
+        if not (given % 1 == 0).all():
+            return None
+        distinct = given.n_unique()
+        counts_rows = distinct == len(given) and (
+            given.is_sorted() or np.ptp(given.to_numpy()) < 2 * distinct
+        )
+        is_id = counts_rows or (is_named and distinct > len(given) / 4)
+    else:
+        is_id = given.n_unique() > len(given) / (4 if is_named else 2)
+    reason = "It identifies loans instead of describing them."
+    return LeftOut(column=column.name, cause="id", reason=reason) if is_id else None
+
+
+def by_values(variable: Variable, values: np.ndarray, sample: Sample) -> LeftOut | None:
+    """A column that all but tells the outcome was recorded after it.
+
+    It ranks almost perfectly or, where bads are the few, some of its values hold a good part of
+    them and next to no goods.
+    """
+    cell = _cells(variable, values)
+    loans, bads = np.bincount(cell), np.bincount(cell, sample.is_bad)
+    all_bads, all_loans = bads.sum(), loans.sum()
+    if min(all_bads, all_loans - all_bads) < _LEAK_BADS:
+        return None
+    rates = (bads + all_bads / all_loans) / (loans + 1)
+    # Cells of a few loans fit any outcome, so they count as average.
+    rates[loans < 10] = all_bads / all_loans
+    counted = tally(np.repeat([1, 0], len(loans)), np.tile(rates, 2), np.append(bads, loans - bads))
+    is_pure = (bads >= _LEAK_PURITY * loans) & (loans >= 10)
+    share = bads[is_pure].sum() / all_bads
+    if (separation := auc(counted)) >= _LEAK_AUC:
+        reason = f"It gives away the outcome: by itself it has an AUC of {separation:.3f}."
+    elif (
+        share >= _LEAK_SHARE_OF_BADS
+        and bads[is_pure].sum() >= _LEAK_BADS
+        and all_bads < 0.3 * all_loans
+    ):
+        reason = (
+            f"It gives away the outcome: values that almost no good loan has mark {share:.0%} of "
+            "the bads."
+        )
+    else:
+        return None
+    return LeftOut(column=variable.name, cause="leak", reason=reason)
+
+
+def _cells(variable: Variable, values: np.ndarray) -> np.ndarray:
+    """Levels, or up to forty ranges of equal size, with each mass point and "missing" apart."""
+    if isinstance(variable, Category):
+        return values
+    known = values[~np.isnan(values)]
+    cuts = np.unique(quantiles(known, np.linspace(0, 1, 41), None))
+    return (
+        np.searchsorted(cuts, values, "left")
+        + np.searchsorted(cuts, values, "right")
+        + np.isnan(values)
+    )

@@ -1,0 +1,162 @@
+"""Turn a lender's table into loans: map its columns, and read its target, dates and weights."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from loanscore.conf.modelling import TableSettings
+from loanscore.conf.settings import Settings
+from loanscore.data.tables import TableOptions, as_frame, column_names, read_table
+from loanscore.errors import InputError
+from loanscore.models.variables import Number
+from loanscore.sampling.keys import id_keys, row_keys
+from loanscore.sampling.vintages import vintages_of
+from loanscore.schemas.fields import recognise
+from loanscore.scorecard.columns import find, model_names, require, translated
+from loanscore.scorecard.loans import GROUP, IS_BAD, KEY, NO_DATE, VINTAGE, WEIGHT, Keying, Loans
+from loanscore.scorecard.target import Target
+
+_DISTINCTIVE = 0.9
+"""The share of rows that must differ from all before them for contents to identify a loan."""
+
+
+def columns_of(data: Any, options: TableOptions) -> list[str]:
+    """The column names of a file, or of a Polars, pandas or Arrow frame."""
+    if isinstance(data, str | Path):
+        return column_names(Path(data), options)
+    if isinstance(data, pl.LazyFrame):
+        return data.collect_schema().names()
+    names = getattr(data, "column_names", None) or getattr(data, "columns", None)
+    if not isinstance(names, Iterable):
+        raise InputError(
+            f"Give a file or a Polars, pandas or Arrow frame, not {type(data).__name__}."
+        )
+    return [str(name).strip() for name in names]
+
+
+@contextmanager
+def blamed_on(data: Any) -> Iterator[None]:
+    """Put a file's name in front of any complaint about its contents."""
+    try:
+        yield
+    except InputError as error:
+        if isinstance(data, str | Path) and str(data) not in str(error):
+            raise InputError(f"{data}: {error}") from error
+        raise
+
+
+def with_text(options: TableOptions, columns: Iterable[str]) -> TableOptions:
+    return options.model_copy(update={"text_columns": (*options.text_columns, *columns)})
+
+
+def read_data(
+    data: Any, options: TableOptions, columns: Sequence[str] | None = None
+) -> pl.DataFrame:
+    if isinstance(data, str | Path):
+        return read_table(Path(data), options, columns=columns)
+    return as_frame(data, options, columns=columns)
+
+
+def read_lenders_table(
+    data: Any, settings: Settings, used: Sequence[str] | None = None, categories: Sequence[str] = ()
+) -> pl.DataFrame:
+    """The table under its own names. `used` are the model's inputs, if they are known yet.
+
+    Columns of codes, and those that will not be used, are read as text, so that a mixture of
+    numbers and words in them is no error.
+    """
+    table = settings.table
+    names = model_names(columns_of(data, settings.files), table)
+    ours = list(names.values())
+
+    def found(wanted: Iterable[str | None]) -> set[str | None]:
+        return {names.get(name) or find(name, ours) for name in wanted if name}
+
+    said = settings.variables.items()
+    texts = found([table.id, table.group, *table.codes, *categories])
+    texts |= found(name for name, own in said if own.use == "out" or own.kind == "category")
+    typed = found([table.target, table.date, table.weight, "vintage", *(used or ())])
+    for name in ours:
+        field = recognise(name)
+        is_unused = used is not None or (field and field.timing == "outcome")
+        if (field and field.kind == "category") or (is_unused and name not in typed):
+            texts.add(name)
+    texts |= found([table.target]) if table.bad_values else set()
+    as_text = [theirs for theirs, name in names.items() if name in texts]
+    return read_data(data, with_text(settings.files, as_text))
+
+
+def role_columns(columns: Sequence[str], table: TableSettings) -> dict[str, str]:
+    """The columns that are not variables, by their role."""
+    if table.target is None:
+        raise InputError("Name the table's target column, with --target or table.target.")
+    given = {role: getattr(table, role) for role in ("target", "id", "date", "weight", "group")}
+    own_names = {column.casefold(): table.columns[column] for column in table.columns}
+    roles = {
+        role: require(own_names.get(name.casefold(), name), columns, f"given as its {role}")
+        for role, name in given.items()
+        if name
+    }
+    for role, usual in (("id", "loan_id"), ("date", "vintage")):
+        if role not in roles and (found := find(usual, columns)):
+            roles[role] = found
+    return roles
+
+
+def table_loans(
+    raw: pl.DataFrame,
+    table: TableSettings,
+    target: Target | None = None,
+    keying: Keying | None = None,
+) -> tuple[Loans, Target]:
+    """Every row, labelled or not. A later table passes the model's own `target` and `keying`."""
+    names = model_names(raw.columns, table)
+    frame = pl.DataFrame(
+        [translated(raw[theirs].alias(ours), table) for theirs, ours in names.items()]
+    )
+    roles = role_columns(frame.columns, table)
+    outcome = frame[roles["target"]]
+    target = target or Target.of(outcome, table.bad_values)
+    keys, keying = _keys(raw, frame, roles.get("id"), keying)
+    added = {IS_BAD: target.read(outcome), KEY: pl.Series(keys)}
+    if "weight" in roles:
+        added[WEIGHT] = _weights(frame[roles["weight"]], table.weight_kind)
+    if "date" in roles:
+        added[VINTAGE] = vintages_of(frame[roles["date"]], any_label=not table.date).fill_null(
+            NO_DATE
+        )
+    if "group" in roles:
+        added[GROUP] = frame[roles["group"]].cast(pl.String).fill_null("not given")
+    loans = Loans(frame.with_columns(**added), keying, table.weight_kind, roles)
+    return (loans.where(pl.col(WEIGHT) > 0) if "weight" in roles else loans), target
+
+
+def _weights(column: pl.Series, kind: str) -> pl.Series:
+    weights = Number(name=column.name, label=column.name).decode(column)
+    if wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0)).tolist():
+        raise InputError(
+            f"The weight {column.name!r} is missing or negative in row {wrong[0] + 1:,}."
+        )
+    if kind == "frequency" and (weights % 1 != 0).any():
+        raise InputError(f"Frequency weights must be whole numbers, and {column.name!r} is not.")
+    return pl.Series(weights)
+
+
+def _keys(
+    raw: pl.DataFrame, frame: pl.DataFrame, id_column: str | None, known: Keying | None
+) -> tuple[np.ndarray, Keying]:
+    if known and not known.id_column:
+        found = [find(name, raw.columns) for name in known.columns]
+        if all(found):
+            same = raw.select(**dict(zip(known.columns, found, strict=True)))
+            return row_keys(same)[0], known
+    if id_column is None:
+        keys, distinct = row_keys(raw)
+        return keys, Keying(columns=tuple(raw.columns), is_distinctive=distinct >= _DISTINCTIVE)
+    if blank := frame[id_column].is_null().arg_true().to_list():
+        raise InputError(f"The id {id_column!r} is missing in row {blank[0] + 1:,}.")
+    return id_keys(frame[id_column]), Keying(id_column=id_column)

@@ -1,0 +1,53 @@
+"""A lender's table as the population of a build."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+import xxhash
+
+from loanscore.conf.settings import Settings
+from loanscore.errors import InputError
+from loanscore.schemas.canonical import SYNTHETIC_SELLER
+from loanscore.scorecard.columns import find
+from loanscore.scorecard.loans import Loans
+from loanscore.scorecard.population import Population, Step
+from loanscore.scorecard.table_loans import blamed_on, read_lenders_table, table_loans
+from loanscore.scorecard.target import Target
+
+
+def one_table(paths: Sequence[Path]) -> Path:
+    if len(paths) != 1:
+        raise InputError(f"A table with its own target is one file, but {len(paths)} were given.")
+    return paths[0]
+
+
+def table_population(path: Path, settings: Settings) -> tuple[Loans, Population]:
+    """The labelled rows."""
+    raw = read_lenders_table(path, settings)
+    with blamed_on(path):
+        loans, target = table_loans(raw, settings.table)
+    return loans.labelled(), describe_table(path, raw.height, loans, target)
+
+
+def describe_table(path: Path, rows: int, loans: Loans, target: Target) -> Population:
+    with path.open("rb") as stream:
+        digest = hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
+    waterfall = [Step.of("Rows in the table", loans.frame)]
+    if len(loans) < rows:
+        waterfall = [
+            Step(name="Rows in the table", loans=rows),
+            Step.of("With a weight above zero", loans.frame),
+        ]
+    seller = find("seller", loans.columns)
+    sellers = loans.frame[seller].cast(pl.String) if seller else pl.Series(dtype=pl.String)
+    return Population(
+        target=target,
+        keying=loans.keying,
+        weight_kind=loans.weight_kind,
+        roles=loans.roles,
+        data_hashes={path.name: digest},
+        is_synthetic=sellers.str.starts_with(SYNTHETIC_SELLER).any(),
+        waterfall=(*waterfall, Step.of("With a known outcome", loans.labelled().frame)),
+    )

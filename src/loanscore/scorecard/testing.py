@@ -1,0 +1,86 @@
+"""Every test of a newly developed model, on the samples that it has not seen."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from loanscore.conf.settings import Settings
+from loanscore.measures.ranking import Estimate, ks_estimate
+from loanscore.models.diagnostics import retest_pairs
+from loanscore.models.plain import Plain
+from loanscore.scorecard.card import Scorecard
+from loanscore.scorecard.challenges import Contest, benchmarks, constraint_costs
+from loanscore.scorecard.grading import cleaned_loans, grade, risk_of, with_development_figures
+from loanscore.scorecard.loans import GROUP, IS_BAD, OTHER_LABEL, SAMPLE, VINTAGE, Loans
+from loanscore.scorecard.segments import Segment, segments_by, usual_segments
+from loanscore.scorecard.splitting import samples_of
+from loanscore.scorecard.verdicts import Verdict, judge, judge_later
+
+
+class OtherDefinition(Plain):
+    """The same PDs on the holdout, against another definition of bad."""
+
+    name: str
+    bad_rate: float
+    ks: Estimate
+
+
+class Tests(Plain):
+    verdicts: dict[str, Verdict]
+    benchmarks: dict[str, list[Contest]]
+    """By test sample."""
+    pairs_retested: dict[str, Estimate | None]
+    constraint_costs: list[Contest]
+    other_definitions: list[OtherDefinition]
+    segments: dict[str, list[Segment]]
+    """Of the holdout."""
+    by_vintage: list[Segment]
+    groups: list[Segment]
+    """These two are of all the loans outside the development sample."""
+
+
+def put_to_test(card: Scorecard, loans: Loans, settings: Settings) -> tuple[Scorecard, Tests]:
+    """The model with its evaluations, and the rest of the tests."""
+    samples = samples_of(loans)
+    card = with_development_figures(card, samples["development"])
+    tested = {name: grade(card, part) for name, part in samples.items() if name != "development"}
+    card = card.model_copy(update={"evaluations": card.evaluations | tested})
+    graded, policy = card.evaluations, settings.report
+    verdicts = {}
+    if "holdout" in graded:
+        verdicts["holdout"] = judge(graded["holdout"], graded["development"], "development", policy)
+    if "out_of_time" in graded:
+        verdicts["out_of_time"] = judge_later(graded["out_of_time"], graded, policy)
+    rankable = {name: samples[name] for name in verdicts if graded[name].ranking}
+    holdout, unseen = rankable.get("holdout"), loans.where(pl.col(SAMPLE) != "development")
+
+    return card, Tests(
+        verdicts=verdicts,
+        benchmarks=benchmarks(card, samples["development"], rankable),
+        pairs_retested=retest_pairs(
+            card.equation, cleaned_loans(card, holdout).values, holdout.sample()
+        )
+        if holdout
+        else {},
+        constraint_costs=constraint_costs(card, samples["development"], settings),
+        other_definitions=_other_definitions(card, holdout) if holdout else [],
+        by_vintage=segments_by(card, unseen, VINTAGE, settings.pricing.approval_rate),
+        segments=usual_segments(card, holdout) if holdout else {},
+        groups=segments_by(card, unseen, GROUP, settings.pricing.approval_rate),
+    )
+
+
+def _other_definitions(card: Scorecard, loans: Loans) -> list[OtherDefinition]:
+    risk, found = risk_of(card, loans), []
+    for column in (name for name in loans.frame.columns if name.startswith(OTHER_LABEL)):
+        relabelled = replace(
+            loans, frame=loans.without_columns().frame.with_columns(pl.col(column).alias(IS_BAD))
+        )
+        sample = relabelled.labelled().sample()
+        if sample.rows and 0 < sample.bad_rate < 1:
+            counts = sample.tally(risk[loans.frame[column].is_not_null().to_numpy()])
+            name = column.removeprefix(OTHER_LABEL)
+            found.append(
+                OtherDefinition(name=name, bad_rate=sample.bad_rate, ks=ks_estimate(counts))
+            )
+    return found

@@ -1,0 +1,118 @@
+"""A frozen model on later loans."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import polars as pl
+
+from loanscore.conf.lending import ReportSettings
+from loanscore.conf.settings import Settings
+from loanscore.errors import InputError
+from loanscore.sampling.vintages import chosen_from, describe, expand
+from loanscore.scorecard.agency_loans import agency_loans
+from loanscore.scorecard.card import Scorecard
+from loanscore.scorecard.evaluation import Evaluation
+from loanscore.scorecard.grading import grade, later_loans
+from loanscore.scorecard.loans import GROUP, VINTAGE, Loans
+from loanscore.scorecard.population import Population, Step
+from loanscore.scorecard.segments import Segment, segments_by, usual_segments
+from loanscore.scorecard.table_population import describe_table
+from loanscore.scorecard.verdicts import Verdict, judge_later
+from loanscore.workspace import Record, Workspace
+
+
+class Validation(Record):
+    policy: ReportSettings
+    population: Population
+    vintages: tuple[str, ...]
+    """Those with labelled loans."""
+    is_later: bool
+    """False if some of the graded loans are of the vintages that the model was fitted on."""
+    evaluation: Evaluation | None
+    verdict: Verdict | None
+    """None, like the evaluation, while no loan's outcome is known."""
+    by_vintage: list[Segment]
+    segments: dict[str, list[Segment]]
+    groups: list[Segment]
+
+    @property
+    def overall(self) -> str:
+        return self.verdict.overall if self.verdict else "too_early"
+
+
+def as_built(card: Scorecard, settings: Settings) -> Settings:
+    """A model is graded on its own definition of bad and its own population."""
+    if not (card.provenance and card.provenance.label):
+        return settings
+    label = card.provenance.label
+    if settings.label.model_fields_set and settings.label != label:
+        raise InputError(
+            f"The model predicts {label.days} days past due within {label.window_months} months, "
+            "but the settings give another definition. Take out their [label] section."
+        )
+    return settings.changed(label=label.model_dump(), model={"preset": card.provenance.preset})
+
+
+def later_agency_loans(
+    card: Scorecard, workspace: Workspace, keys: Sequence[str] | None, settings: Settings
+) -> tuple[Loans, Population]:
+    chosen = expand(settings.sample.vintages) if settings.sample.vintages else None
+    loans, population = agency_loans(
+        workspace, keys, as_built(card, settings), chosen, with_immature=True
+    )
+    return unseen_by(card, loans, population, settings, only_later=keys is None)
+
+
+def later_table_loans(card: Scorecard, path: Path, settings: Settings) -> tuple[Loans, Population]:
+    loans = later_loans(card, path, settings)
+    return unseen_by(card, loans, describe_table(path, len(loans), loans, card.target), settings)
+
+
+def unseen_by(
+    card: Scorecard,
+    loans: Loans,
+    population: Population,
+    settings: Settings,
+    *,
+    only_later: bool = False,
+) -> tuple[Loans, Population]:
+    """The chosen vintages, or else those after the model's if there are any, less the
+    fitted loans.
+    """
+    steps, held = list(population.waterfall), loans.vintages
+    if settings.sample.vintages:
+        wanted = chosen_from(held, settings.sample.vintages)
+        if not wanted:
+            there = f"The loans are of {describe(held)}." if held else "None of the files has them."
+            raise InputError(f"No loan is of the vintages {settings.sample.vintages}. {there}")
+    else:
+        wanted = [name for name in held if name > max(card.fitted.vintages, default="")]
+        wanted = wanted if wanted or only_later else held
+    if len(wanted) < len(held):
+        loans = loans.where(pl.col(VINTAGE).is_in(wanted))
+        steps.append(Step.of("In the vintages to validate on", loans.labelled().frame))
+    was_fitted = card.fitted.among(loans.keys)
+    if len(loans) and was_fitted.all():
+        raise InputError("The model was fitted on every one of these loans, so none can test it.")
+    loans = loans.where(~was_fitted)
+    steps.append(Step.of("Not used to fit the model", loans.labelled().frame))
+    return loans, population.model_copy(update={"waterfall": tuple(steps)})
+
+
+def validate(
+    card: Scorecard, loans: Loans, population: Population, settings: Settings
+) -> Validation:
+    labelled = loans.labelled()
+    evaluation = grade(card, labelled) if len(labelled) else None
+
+    return Validation(
+        policy=settings.report,
+        population=population,
+        vintages=tuple(labelled.vintages),
+        is_later=not set(labelled.vintages) & set(card.fitted.vintages),
+        evaluation=evaluation,
+        verdict=evaluation and judge_later(evaluation, card.evaluations, settings.report),
+        by_vintage=segments_by(card, loans, VINTAGE, settings.pricing.approval_rate),
+        segments=usual_segments(card, labelled) if evaluation else {},
+        groups=segments_by(card, loans, GROUP, settings.pricing.approval_rate),
+    )
