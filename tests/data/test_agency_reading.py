@@ -182,7 +182,7 @@ def test_stray_files_are_passed_over(tmp_path):
         write_lines(raw / name, ["a|b|c|d|e|f|1"])
     workspace = Workspace(raw / "workspace")
     assert "notes.txt is not a loan file" in store(workspace, raw).warnings[0]
-    assert store(workspace, raw).keys == ["freddie-full-2005Q1"]
+    assert store(workspace, raw).delivery_keys == ["freddie-full-2005Q1"]
 
 
 def nested(depth):
@@ -211,7 +211,7 @@ def test_a_bad_file_is_named_and_nothing_is_stored(tmp_path, workspace, name, co
     with pytest.raises(InputError, match=f"{name}.*{cause}"):
         store(workspace, raw)
     assert not list_deliveries(workspace)
-    assert not list(workspace.scratch.glob("ingest-*"))
+    assert not list(workspace.scratch.glob("run-*"))
 
 
 def test_paths_with_nothing_to_read(tmp_path, workspace):

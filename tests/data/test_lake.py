@@ -53,7 +53,7 @@ def test_a_file_seen_before_is_not_read_again(tmp_path, workspace):
     (raw / "perf_2005Q1.txt").rename(raw / "renamed.txt")
     staging = stage_deliveries([raw], workspace, lambda *_: pytest.fail("read again"))
     result = commit_deliveries(staging, workspace, LabelSettings())
-    assert (actions(result), result.keys) == ([(KEY, "unchanged")], [KEY])
+    assert (actions(result), result.delivery_keys) == ([(KEY, "unchanged")], [KEY])
 
 
 def test_the_same_data_packed_or_saved_otherwise_is_unchanged(tmp_path, workspace):
@@ -71,14 +71,14 @@ def test_a_later_release_replaces_and_an_older_one_does_not(tmp_path, workspace)
     older = write_pair(tmp_path / "older", [replace(loan, until=49) for loan in EARLIER])
     for path in (old, older):
         result = store(workspace, path)
-        assert (actions(result), result.keys) == ([(KEY, "older release ignored")], [KEY])
+        assert (actions(result), result.delivery_keys) == ([(KEY, "older release ignored")], [KEY])
     assert bads(workspace) == [1] + [0] * 9
 
 
 def test_two_releases_at_once_keep_their_own_halves(tmp_path, workspace):
     write_pair(tmp_path / "raw/a", [replace(loan, terms={1: "650"}) for loan in LATER])
     write_pair(tmp_path / "raw/b", EARLIER)
-    assert store(workspace, tmp_path / "raw").keys == [KEY]
+    assert store(workspace, tmp_path / "raw").delivery_keys == [KEY]
     assert labelled(workspace)["fico", "is_bad"].row(0) == (650, 1)
 
 
@@ -136,7 +136,7 @@ def test_split_files_make_one_delivery(tmp_path, workspace, is_at_once, by_month
 def test_a_sample_is_pooled_with_a_full_set_only_by_weight(tmp_path, workspace):
     write_pair(tmp_path / "raw", LATER)
     write_pair(tmp_path / "raw", [LATER[0], Loan(1, quarter="05Q2")], SAMPLE_NAMES)
-    assert store(workspace, tmp_path / "raw").keys == [KEY, "freddie-sample-2005"]
+    assert store(workspace, tmp_path / "raw").delivery_keys == [KEY, "freddie-sample-2005"]
     assert bads(workspace, ["freddie-sample-2005"]) == [1, 0]
     with pytest.raises(InputError, match="sample_weights"):
         scan_loans(workspace)
@@ -146,13 +146,13 @@ def test_a_sample_is_pooled_with_a_full_set_only_by_weight(tmp_path, workspace):
 
 def test_a_renamed_sample_is_known_by_its_quarters(tmp_path, workspace):
     raw = write_pair(tmp_path / "raw", [Loan(1), Loan(1, quarter="05Q2")], ("a.txt", "b.txt"))
-    assert store(workspace, raw).keys == ["freddie-sample-2005"]
+    assert store(workspace, raw).delivery_keys == ["freddie-sample-2005"]
 
 
 def test_synthetic_and_real_loans_are_not_pooled(tmp_path, workspace):
     write_pair(tmp_path / "raw/real", EARLIER)
     write_pair(tmp_path / "raw/made", [replace(x, terms={24: "SYNTHETIC BANK"}) for x in LATER])
-    assert store(workspace, tmp_path / "raw").keys == [KEY, f"synthetic-{KEY}"]
+    assert store(workspace, tmp_path / "raw").delivery_keys == [KEY, f"synthetic-{KEY}"]
     assert bads(workspace, [KEY]) == [0] * 10
     with pytest.raises(InputError, match="cannot be pooled with real"):
         scan_loans(workspace)
@@ -186,9 +186,9 @@ def test_scratch_is_cleaned_after_a_killed_run_but_not_under_a_live_one(tmp_path
         "claim_scratch(Workspace(pathlib.Path(sys.argv[1]))); os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", code, workspace.root], check=True)
-    assert len(list(workspace.scratch.glob("ingest-*"))) == 2
+    assert len(list(workspace.scratch.glob("run-*"))) == 2
     store(workspace, raw)
-    assert list(workspace.scratch.glob("ingest-*")) == [live.folder]
+    assert list(workspace.scratch.glob("run-*")) == [live.folder]
     assert actions(commit_deliveries(live, workspace, LabelSettings())) == [(KEY, "unchanged")]
 
 

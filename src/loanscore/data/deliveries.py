@@ -108,5 +108,5 @@ class DeliveryChange(BaseModel):
 class IngestResult(BaseModel):
     deliveries: list[DeliveryChange]
     warnings: list[str]
-    keys: list[str]
+    delivery_keys: list[str]
     """Every delivery that the paths hold, new or seen before."""

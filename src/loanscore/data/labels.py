@@ -87,7 +87,7 @@ def read_loans(
             raise
         for warning in result.warnings:
             warnings.warn(warning, stacklevel=2)
-        return label_loans(workspace, label, result.keys, pooling).collect()
+        return label_loans(workspace, label, result.delivery_keys, pooling).collect()
 
 
 def _weights(deliveries: list[Delivery], declared: dict[str, float]) -> dict[str, float]:

@@ -118,7 +118,7 @@ def commit_deliveries(staging: Staging, workspace: Workspace, label: LabelSettin
         if change.action == "older release ignored":
             warnings.append(f"A later release of {change.key} is stored, and is used instead.")
     keys = {change.key for change in changes} & {d.key for d in ledger.deliveries}
-    return IngestResult(deliveries=changes, warnings=warnings, keys=sorted(keys))
+    return IngestResult(deliveries=changes, warnings=warnings, delivery_keys=sorted(keys))
 
 
 def keep_quarantine(delivery: Delivery, root: Path, workspace: Workspace) -> Path | None:

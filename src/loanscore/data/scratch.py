@@ -1,4 +1,4 @@
-"""Folders for ingests in progress. A lock, which dies with its process, marks one as in use."""
+"""Folders for work in progress. A lock, which dies with its process, marks one as in use."""
 
 import shutil
 import uuid
@@ -15,13 +15,13 @@ _held: dict[Path, BaseFileLock] = {}
 
 def claim_scratch(workspace: Workspace) -> Path:
     """A new folder. Those that killed runs left behind are removed first."""
-    with locked(workspace.scratch / "ingest"):
-        for leftover in workspace.scratch.glob("ingest-*"):
+    with locked(workspace.scratch / "runs"):
+        for leftover in workspace.scratch.glob("run-*"):
             with suppress(Timeout, FileNotFoundError):
                 with FileLock(leftover / "lock", timeout=0):
                     pass
                 shutil.rmtree(leftover, ignore_errors=True)
-        folder = workspace.scratch.absolute() / f"ingest-{uuid.uuid4().hex}"
+        folder = workspace.scratch.absolute() / f"run-{uuid.uuid4().hex}"
         folder.mkdir()
         _held[folder] = FileLock(folder / "lock", thread_local=False)
         _held[folder].acquire()
@@ -41,3 +41,14 @@ def dropped_on_failure(folder: Path) -> Iterator[None]:
     except BaseException:
         drop_scratch(folder)
         raise
+
+
+@contextmanager
+def draft_folder(workspace: Workspace) -> Iterator[Path]:
+    """An empty folder, which is dropped at the end unless it has been moved away."""
+    scratch = claim_scratch(workspace)
+    try:
+        (scratch / "draft").mkdir()
+        yield scratch / "draft"
+    finally:
+        drop_scratch(scratch)

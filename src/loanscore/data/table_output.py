@@ -1,6 +1,6 @@
 """Writing a table for a user to open."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 
@@ -51,23 +51,41 @@ def _parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> N
             writer.write_table(frame.to_arrow())
 
 
+def write_workbook(sheets: Mapping[str, pl.DataFrame], path: Path) -> Path:
+    """A workbook with a sheet for each frame."""
+    with atomic_path(path) as scratch:
+        _write_sheets({name: (frame, iter(())) for name, frame in sheets.items()}, scratch)
+    return path
+
+
 def _workbook(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> None:
+    _write_sheets({"Sheet1": (first, rest)}, path)
+
+
+def _write_sheets(
+    sheets: Mapping[str, tuple[pl.DataFrame, Iterator[pl.DataFrame]]], path: Path
+) -> None:
     from xlsxwriter import Workbook
 
     settings = {
         "constant_memory": True,
-        "strings_to_formulas": False,
-        "strings_to_urls": False,
         "nan_inf_to_errors": True,
         "default_date_format": "yyyy-mm-dd",
     }
     with path.open("wb") as file, Workbook(file, settings) as book:
-        sheet = book.add_worksheet()
-        # Left to itself, xlsxwriter takes "{=...}" for a formula whatever the settings say.
-        sheet.add_write_handler(str, type(sheet).write_string)
-        sheet.write_row(0, 0, first.columns)
-        rows = chain.from_iterable(frame.iter_rows() for frame in chain([first], rest))
-        for number, row in enumerate(rows, 1):
-            if number > _SHEET_ROWS:
-                raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows. Write .csv or .parquet.")
-            sheet.write_row(number, 0, row)
+        for name, (first, rest) in sheets.items():
+            sheet = book.add_worksheet(name)
+            # Left to itself, xlsxwriter takes some text for a formula or a link.
+            sheet.add_write_handler(str, type(sheet).write_string)
+            for position, column in enumerate(first.head(200).iter_columns()):
+                texts = column.drop_nulls() if column.dtype == pl.String else []
+                sheet.set_column(
+                    position, position, min(max(10, *map(len, [column.name, *texts])) + 2, 70)
+                )
+            sheet.freeze_panes(1, 0)
+            sheet.write_row(0, 0, first.columns, book.add_format({"bold": True}))
+            rows = chain.from_iterable(frame.iter_rows() for frame in chain([first], rest))
+            for number, row in enumerate(rows, 1):
+                if number > _SHEET_ROWS:
+                    raise InputError(f"A sheet holds {_SHEET_ROWS:,} rows. Write .csv or .parquet.")
+                sheet.write_row(number, 0, row)

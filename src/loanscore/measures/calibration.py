@@ -32,6 +32,10 @@ class Band:
     design_effect: float
     """The variance of the weighted count of bads, over that of an unweighted one."""
 
+    @property
+    def is_missed(self) -> bool:
+        return not self.bad_rate_low <= self.mean_pd <= self.bad_rate_high
+
 
 @dataclass(frozen=True)
 class ChiSquare:

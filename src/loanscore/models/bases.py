@@ -107,6 +107,7 @@ class Evidence(Plain):
     rows: tuple[int, ...]
     goods: tuple[float, ...]
     bads: tuple[float, ...]
+    """Both are weighted. Sampling weights are scaled to count the evidence."""
     woe: tuple[float, ...]
     """ln(share of goods / share of bads), with half a loan of smoothing."""
     information_value: float

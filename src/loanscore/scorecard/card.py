@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from pydantic import Field
 
 from loanscore.conf.lending import PointsSettings
 from loanscore.conf.modelling import TableSettings
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 class Scorecard(Record):
     """A fitted model. It takes loans as they come: Polars, pandas or Arrow frames, or files."""
 
-    id: str | None = None
+    id: str | None = Field(None, pattern=r"^\w+$")
     """Its name in the workspace that built it."""
     target: Target
     table: TableSettings

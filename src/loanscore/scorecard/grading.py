@@ -82,8 +82,13 @@ def _ranking(counts: Tally, index: np.ndarray, sample: Sample) -> Ranking:
     )
 
 
-def later_loans(card: Scorecard, data: Any, settings: Settings) -> Loans:
-    """A table like the one that the model was built on. It may lack that one's optional columns."""
+def later_loans(
+    card: Scorecard, data: Any, settings: Settings, also: Scorecard | None = None
+) -> Loans:
+    """A table like the one that the model was built on. It may lack that one's optional columns.
+
+    `also` is a second model that is to score it.
+    """
     table = table_settings(card, settings)
     columns = [*columns_of(data, settings.files), *table.columns.values()]
     optional = {role: getattr(table, role) for role in ("id", "date", "weight", "group")}
@@ -93,7 +98,7 @@ def later_loans(card: Scorecard, data: Any, settings: Settings) -> Loans:
         if name and not getattr(settings.table, role) and not find(name, columns)
     }
     table = table.model_copy(update=absent)
-    inputs = card.equation.inputs
+    inputs = card.equation.inputs + (also.equation.inputs if also else [])
     raw = read_lenders_table(
         data,
         settings.model_copy(update={"table": table}),

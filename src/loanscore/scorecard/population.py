@@ -1,5 +1,6 @@
 """The record of how raw rows became samples."""
 
+from pathlib import Path
 from typing import Self
 
 import polars as pl
@@ -73,3 +74,18 @@ class Population(Plain):
 
     def loans(self, frame: pl.DataFrame) -> Loans:
         return Loans(frame, self.keying, self.weight_kind, self.roles)
+
+
+def save_loans(loans: Loans, population: Population, path: Path) -> Path:
+    """Parquet, with the account of how the loans were chosen in its metadata."""
+    loans.frame.write_parquet(path, metadata={"population": population.model_dump_json()})
+    return path
+
+
+def load_population(path: Path) -> Population:
+    return Population.model_validate_json(pl.read_parquet_metadata(path)["population"])
+
+
+def load_loans(path: Path) -> tuple[Loans, Population]:
+    population = load_population(path)
+    return population.loans(pl.read_parquet(path, glob=False)), population

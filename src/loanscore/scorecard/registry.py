@@ -5,11 +5,14 @@ import shutil
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from loanscore.conf.settings import nearest
 from loanscore.errors import InputError
+from loanscore.sampling.vintages import describe
+from loanscore.scorecard.card import Scorecard
 from loanscore.workspace import Ledger, Workspace
 
 
@@ -40,6 +43,7 @@ class Entry(BaseModel):
     id: str
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     description: str
+    is_synthetic: bool
     samples: dict[str, dict[str, int | float | None]]
 
 
@@ -88,8 +92,9 @@ def model_path(workspace: Workspace, model: str | Path | None) -> Path:
     return folder_of(workspace, registry.entry(str(name)).id).model
 
 
-def register(workspace: Workspace, draft: ModelFolder, entry: Entry) -> ModelFolder:
+def register(workspace: Workspace, draft: ModelFolder, card: Scorecard) -> ModelFolder:
     """Move a finished folder in. Only the first model becomes champion by itself."""
+    entry = _entry(card)
     folder = folder_of(workspace, entry.id)
     with Registry.update(_ledger(workspace)) as registry:
         if all(stored.id != entry.id for stored in registry.models):
@@ -102,6 +107,43 @@ def register(workspace: Workspace, draft: ModelFolder, entry: Entry) -> ModelFol
         if registry.champion is None:
             registry.crown(entry.id)
     return folder
+
+
+def _entry(card: Scorecard) -> Entry:
+    assert card.id and card.provenance
+    label = card.provenance.label
+    parts = [
+        f"{label.days} days in {label.window_months} months" if label else card.target.column,
+        describe(card.fitted.vintages),
+        "formula" if card.specification.formula else f"{card.provenance.preset} preset",
+        "refitted on all loans" * card.is_refitted,
+        card.level.recalibrated_from
+        and f"{card.level.recalibrated_from} moved to a bad rate of {card.level.bad_rate:.2%}",
+        "synthetic data" * card.provenance.is_synthetic,
+    ]
+    return Entry(
+        id=card.id,
+        description="; ".join(filter(None, parts)),
+        is_synthetic=card.provenance.is_synthetic,
+        samples={name: found.headline() for name, found in card.evaluations.items()},
+    )
+
+
+def model_summary(workspace: Workspace, model_id: str) -> dict[str, Any]:
+    """What the commands print of a stored model."""
+    registry = read_registry(workspace)
+    entry = registry.entry(model_id)
+    folder = folder_of(workspace, entry.id)
+    return {
+        "model": str(folder.model.absolute()),
+        "model_id": entry.id,
+        "report": str(folder.report.absolute()),
+        "samples": entry.samples,
+        "description": entry.description,
+        "created": entry.created.isoformat(timespec="seconds"),
+        "is_champion": registry.champion == entry.id,
+        "synthetic": entry.is_synthetic,
+    }
 
 
 def promote(workspace: Workspace, name: str) -> str:

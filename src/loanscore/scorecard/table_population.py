@@ -1,26 +1,18 @@
 """A lender's table as the population of a build."""
 
 import hashlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
 import xxhash
 
 from loanscore.conf.settings import Settings
-from loanscore.errors import InputError
 from loanscore.schemas.canonical import SYNTHETIC_SELLER
 from loanscore.scorecard.columns import find
 from loanscore.scorecard.loans import Loans
 from loanscore.scorecard.population import Population, Step
 from loanscore.scorecard.table_loans import blamed_on, read_lenders_table, table_loans
 from loanscore.scorecard.target import Target
-
-
-def one_table(paths: Sequence[Path]) -> Path:
-    if len(paths) != 1:
-        raise InputError(f"A table with its own target is one file, but {len(paths)} were given.")
-    return paths[0]
 
 
 def table_population(path: Path, settings: Settings) -> tuple[Loans, Population]:

@@ -39,6 +39,13 @@ class Validation(Record):
     def overall(self) -> str:
         return self.verdict.overall if self.verdict else "too_early"
 
+    def beside(self, card: Scorecard) -> dict[str, Evaluation]:
+        """The model's development and holdout figures, then these loans' as the out-of-time
+        ones.
+        """
+        earlier = {name: found for name, found in card.evaluations.items() if name != "out_of_time"}
+        return earlier | ({"out_of_time": self.evaluation} if self.evaluation else {})
+
 
 def as_built(card: Scorecard, settings: Settings) -> Settings:
     """A model is graded on its own definition of bad and its own population."""

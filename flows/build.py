@@ -1,0 +1,34 @@
+"""The main job: loans in, a scorecard and its report out."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+
+from loanscore.conf.settings import Settings
+from loanscore.data.scratch import draft_folder
+from loanscore.flows.ingest import ingested
+from loanscore.scorecard.registry import model_summary
+from loanscore.tasks.evaluate import evaluate
+from loanscore.tasks.fit import fit
+from loanscore.tasks.label import label
+from loanscore.tasks.report import already_built, report
+from loanscore.tasks.split import split
+from loanscore.workspace import Workspace
+
+
+@flow(name="build", flow_run_name="build", validate_parameters=False)
+def build_flow(
+    paths: list[Path], workspace: Path, settings: Settings, table: Path | None = None
+) -> dict[str, Any]:
+    """Build on a lender's `table`, on the agency files in `paths`, or on the whole lake."""
+    source = table or ingested(paths, workspace, settings)
+    with draft_folder(Workspace(workspace)) as draft:
+        labelled = label(source, workspace, settings, draft)
+        folder = already_built(labelled, workspace, settings)
+        if folder is None:
+            sample = split(labelled, settings, draft)
+            model = fit(sample, settings)
+            assessment = evaluate(model, settings)
+            folder = report(assessment, workspace)
+    return model_summary(Workspace(workspace), folder.name)

@@ -1,0 +1,19 @@
+"""Raw agency files to the lake."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from loanscore.conf.settings import Settings
+from loanscore.data.deliveries import IngestResult
+from loanscore.tasks.ingest import gates, ingest
+
+
+@flow(name="ingest", flow_run_name="ingest", validate_parameters=False)
+def ingest_flow(paths: list[Path], workspace: Path, settings: Settings) -> IngestResult:
+    return gates(ingest(paths, workspace), workspace, settings)
+
+
+def ingested(paths: list[Path], workspace: Path, settings: Settings) -> IngestResult | None:
+    """The same stages inside another flow, if it was given any paths."""
+    return ingest_flow.fn(paths, workspace, settings) if paths else None

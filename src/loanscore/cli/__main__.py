@@ -1,0 +1,3 @@
+from loanscore.cli.app import main
+
+main()

@@ -1,0 +1,135 @@
+"""The commands that build and validate a model."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+from loanscore.cli import options as o
+from loanscore.cli.output import print_json, print_samples
+from loanscore.errors import InputError
+
+
+def build(
+    paths: o.Paths = None,
+    vintages: o.Vintages = None,
+    out_of_time: Annotated[
+        str | None, typer.Option(help="Vintages to keep out as a test, or none.")
+    ] = None,
+    preset: Annotated[str | None, typer.Option(help="pricing (the default) or ranking.")] = None,
+    style: Annotated[str | None, typer.Option(help="smooth (the default) or binned.")] = None,
+    formula: Annotated[
+        str | None, typer.Option(help="Your own terms, in place of the search.")
+    ] = None,
+    refit_on_all: Annotated[
+        bool,
+        typer.Option("--refit-on-all", help="Once tested, refit the terms on every labelled loan."),
+    ] = False,
+    days: o.Days = None,
+    window: o.Window = None,
+    target: o.Target = None,
+    bad_values: o.BadValues = None,
+    id_column: o.IdColumn = None,
+    date: o.DateColumn = None,
+    weight: o.Weight = None,
+    weight_kind: o.WeightKind = None,
+    group: o.Group = None,
+    workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
+    config: o.Config = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Build a scorecard and its report, from agency files or from a table with --target."""
+    from loanscore.conf.settings import load_settings
+    from loanscore.flows.runtime import prefect_runtime
+    from loanscore.workspace import Workspace
+
+    settings = load_settings(config).changed(
+        sample={"vintages": vintages, "out_of_time": out_of_time},
+        model={
+            "preset": preset,
+            "style": style,
+            "formula": formula,
+            "refit_on_all": refit_on_all or None,
+        },
+        label={"days": days, "window_months": window},
+        table={"target": target, "bad_values": bad_values or None, "id": id_column, "date": date}
+        | {"weight": weight, "weight_kind": weight_kind, "group": group},
+    )
+    paths = o.existing(paths)
+    table = o.lenders_table(paths)
+    if table and not settings.table.target:
+        left, tilde, _ = (settings.model.formula or "").partition("~")
+        if not tilde:
+            raise InputError(
+                f"{table} is in no layout of Freddie Mac or Fannie Mae. If it is a table of your "
+                "own, name its outcome column with --target."
+            )
+        settings = settings.changed(table={"target": left.strip().strip("`")})
+    if not table and (settings.table.target or "is_bad") != "is_bad":
+        raise InputError(
+            "--target is for one table of your own. Agency files are labelled from their histories."
+        )
+    with prefect_runtime(Workspace(workspace)):
+        from loanscore.flows.build import build_flow
+
+        result = build_flow(paths, workspace, settings, table)
+    show_model(result, as_json)
+
+
+def show_model(result: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print_json(result)
+    print_samples(result)
+    if result["is_champion"]:
+        return print(f"Model {result['model_id']} is the champion.")
+    return print(
+        f"The champion has not changed. To use this model: loanscore promote {result['model_id']}"
+    )
+
+
+def validate(
+    paths: o.Paths = None,
+    model: o.Model = None,
+    vintages: o.Vintages = None,
+    target: o.Target = None,
+    bad_values: o.BadValues = None,
+    id_column: o.IdColumn = None,
+    date: o.DateColumn = None,
+    weight: o.Weight = None,
+    group: o.Group = None,
+    workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
+    config: o.Config = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Test a frozen model on later loans, and write a report."""
+    from loanscore.conf.settings import load_settings
+    from loanscore.flows.runtime import prefect_runtime
+    from loanscore.scorecard.registry import model_path
+    from loanscore.workspace import Workspace
+
+    settings = load_settings(config).changed(
+        sample={"vintages": vintages},
+        table={"target": target, "bad_values": bad_values or None, "id": id_column, "date": date}
+        | {"weight": weight, "group": group},
+    )
+    if config and not vintages:  # the file's vintages are those that the model was built on
+        settings = settings.model_copy(update={"sample": type(settings.sample)()})
+    stored, paths = Workspace(workspace), o.existing(paths)
+    (file,) = o.existing([model_path(stored, model)])
+    table = o.lenders_table(paths)
+    with prefect_runtime(stored):
+        from loanscore.flows.validate import validate_flow
+
+        result = validate_flow(paths, workspace, settings, file, table)
+    if as_json:
+        return print_json(result)
+    print_samples(result)
+    return print(verdict_line(result))
+
+
+def verdict_line(result: Mapping[str, Any]) -> str:
+    if result["verdict"] == "too_early":
+        return "Verdict: too early. Too few later loans have gone bad, or finished their window."
+    return (
+        f"Verdict: {result['verdict']}. Ranking: {result['ranking']}. PD level: {result['level']}."
+    )

@@ -1,0 +1,144 @@
+"""Commands on agency files: simulate, ingest and label."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from loanscore.cli import options as o
+from loanscore.cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    from loanscore.conf.settings import Settings
+    from loanscore.workspace import Workspace
+
+
+def simulate(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    vintages: Annotated[str, typer.Option(help="As in 2005 or 2003..2008Q2.")] = "2003..2008",
+    loans: Annotated[int, typer.Option(help="Loans in each vintage.")] = 2500,
+    layout: Annotated[
+        str, typer.Option(help="freddie, fannie, or an older one such as freddie-2019.")
+    ] = "freddie",
+    cutoff: Annotated[str, typer.Option(help="The last month of performance.")] = "2013-03",
+    packing: Annotated[str, typer.Option(help="zip, gzip or text.")] = "zip",
+    seed: int = 0,
+    workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
+    config: o.Config = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Write synthetic files in the agencies' layouts."""
+    from loanscore.conf.settings import load_settings
+    from loanscore.data import simulator
+    from loanscore.sampling.vintages import expand
+
+    load_settings(config)
+    paths = simulator.simulate(
+        folder,
+        vintages=expand(vintages),
+        loans_per_vintage=loans,
+        layout=layout,
+        cutoff=cutoff,
+        seed=seed,
+        packing=packing,  # type: ignore[arg-type]
+    )
+    if as_json:
+        print_json(
+            {"folder": folder.absolute(), "files": [p.absolute() for p in paths], "synthetic": True}
+        )
+    else:
+        print(f"Wrote {len(paths)} synthetic files to {folder}")
+
+
+def ingest(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files, folders or zips.")],
+    workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
+    config: o.Config = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Check raw agency files, and store them as Parquet."""
+    from loanscore.conf.settings import load_settings
+    from loanscore.flows.runtime import prefect_runtime
+    from loanscore.workspace import Workspace
+
+    settings, paths = load_settings(config), o.existing(paths)
+    with prefect_runtime(Workspace(workspace)):
+        from loanscore.flows.ingest import ingest_flow
+
+        result = ingest_flow(paths, workspace, settings)
+    if as_json:
+        return print_json(result.model_dump())
+    counts = ("rows_in", "rows_kept", "rows_quarantined", "labels_changed")
+    return print_table(
+        ["Delivery", "Action", "Rows in", "Kept", "Quarantined", "Labels changed"],
+        (
+            [d.key, d.action, *(f"{getattr(d, name):,}" for name in counts)]
+            for d in result.deliveries
+        ),
+        text_columns=2,
+    )
+
+
+def label(
+    out: o.Out,
+    paths: o.Paths = None,
+    days: o.Days = None,
+    window: o.Window = None,
+    vintages: o.Vintages = None,
+    workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
+    config: o.Config = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Write one row a loan: its origination fields, and is_bad (blank if unknown)."""
+    import polars as pl
+
+    from loanscore.conf.settings import load_settings
+    from loanscore.data.labels import label_loans
+    from loanscore.data.tables import write_table
+    from loanscore.sampling.vintages import expand
+    from loanscore.workspace import Workspace
+
+    settings = load_settings(config).changed(
+        label={"days": days, "window_months": window}, sample={"vintages": vintages}
+    )
+    paths, stored = o.existing(paths), Workspace(workspace)
+    o.safe_output(out, workspace, [*paths, config])
+    loans = label_loans(
+        stored, settings.label, ingested_keys(paths, stored, settings), settings.pooling
+    )
+    if settings.sample.vintages:
+        loans = loans.filter(pl.col("vintage").is_in(expand(settings.sample.vintages)))
+    write_table(loans.collect_batches(), out)
+    is_bad = pl.col("is_bad")
+    counts = loans.select(
+        loans=pl.len(),
+        bads=(is_bad == 1).sum(),
+        goods=(is_bad == 0).sum(),
+        unknown=is_bad.null_count(),
+    )
+    found = counts.collect().row(0, named=True)
+    if as_json:
+        print_json({"out": out.absolute(), **found})
+    else:
+        print(
+            "Wrote {loans:,} loans to {}: {bads:,} bad, {goods:,} good, {unknown:,} unknown".format(
+                out, **found
+            )
+        )
+
+
+def ingested_keys(
+    paths: list[Path], workspace: "Workspace", settings: "Settings"
+) -> list[str] | None:
+    """For commands that are not flows: the deliveries in `paths`, or None for the whole lake."""
+    from loanscore.data import ingest as lake
+    from loanscore.data.progress import reading_progress
+
+    if not paths:
+        return None
+    with reading_progress() as progress:
+        result = lake.ingest(paths, workspace, settings.gates, settings.label, progress)
+    for warning in result.warnings:
+        logging.getLogger("loanscore").warning("%s", warning)
+    return result.delivery_keys

@@ -1,0 +1,171 @@
+"""The commands that keep models side by side: models, promote and recalibrate."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from loanscore.cli import options as o
+from loanscore.cli.output import figure, print_json, print_table
+from loanscore.errors import InputError
+
+if TYPE_CHECKING:
+    from loanscore.conf.settings import Settings
+    from loanscore.workspace import Workspace
+
+
+def models(
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[ID [ID]]", help="Two models to compare, or one to compare with the champion."
+        ),
+    ] = None,
+    on: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Compare them on these loans.")
+    ] = None,
+    workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
+    config: o.Config = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List the workspace's models, or compare two on the same loans."""
+    from loanscore.conf.settings import load_settings
+    from loanscore.scorecard.registry import model_summary, read_registry
+    from loanscore.workspace import Workspace
+
+    settings, stored = load_settings(config), Workspace(workspace)
+    if ids:
+        return _compare(ids, o.existing(on), stored, settings, as_json)
+    registry = read_registry(stored)
+    listed = [model_summary(stored, entry.id) for entry in registry.models]
+    if as_json:
+        return print_json({"champion": registry.champion, "models": listed})
+    if not listed:
+        return print(f"{workspace} has no model yet. Run `loanscore build`.")
+    samples = ("development", "holdout", "out_of_time")
+    return print_table(
+        ["Model", "Built", "On", "KS development", "KS holdout", "KS out of time"],
+        (
+            [
+                found["model_id"] + " (champion)" * found["is_champion"],
+                found["created"][:10],
+                found["description"],
+                *(figure(found["samples"].get(name, {}).get("ks")) for name in samples),
+            ]
+            for found in listed
+        ),
+        text_columns=3,
+    )
+
+
+def _compare(
+    ids: list[str], paths: list[Path], workspace: "Workspace", settings: "Settings", as_json: bool
+) -> None:
+    from loanscore.cli.data import ingested_keys
+    from loanscore.scorecard.agency_loans import agency_loans
+    from loanscore.scorecard.card import Scorecard
+    from loanscore.scorecard.grading import later_loans
+    from loanscore.scorecard.registry import model_path
+    from loanscore.scorecard.stored_models import compare
+    from loanscore.scorecard.validation import as_built
+
+    if len(ids) > 2:
+        raise InputError(f"Two models can be compared at a time, not {len(ids)}.")
+    first, second = (model_path(workspace, name) for name in [*ids, None][:2])
+    card, loans = Scorecard.load(first), None
+    if table := o.lenders_table(paths):
+        loans = later_loans(card, table, settings, also=Scorecard.load(second))
+    elif paths:
+        loans = agency_loans(
+            workspace, ingested_keys(paths, workspace, settings), as_built(card, settings)
+        )[0]
+    found, name = compare(first, second, loans), card.id or first.name
+    if as_json:
+        return print_json({"model": name, **found.model_dump()})
+    print(
+        f"On {found.loans:,} loans, {found.bads:,} of them bad, that neither model was fitted on:"
+    )
+    rows = [
+        [
+            measure,
+            figure(own),
+            figure(other),
+            f"{gain.value:+.3f}",
+            f"{gain.low:+.3f} to {gain.high:+.3f}",
+        ]
+        for measure, own, other, gain in (
+            ("KS", found.ks, found.rival_ks, found.ks_gain),
+            ("AUC", found.auc, found.rival_auc, found.auc_gain),
+        )
+    ]
+    losses = (found.log_loss, found.rival_log_loss)
+    rows.append(
+        ["Log-loss", *(f"{loss:.4f}" for loss in losses), f"{losses[0] - losses[1]:+.4f}", ""]
+    )
+    return print_table(["", name, found.rival, "Difference", "Paired 95% interval"], rows)
+
+
+def promote(
+    model_id: Annotated[
+        str, typer.Argument(metavar="ID", help="A model's id, or the start of it.")
+    ],
+    workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
+    config: o.Config = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Make a model the champion."""
+    from loanscore.conf.settings import load_settings
+    from loanscore.scorecard import registry
+    from loanscore.workspace import Workspace
+
+    load_settings(config)
+    champion = registry.promote(Workspace(workspace), model_id)
+    if as_json:
+        return print_json(
+            {"champion": champion, **registry.model_summary(Workspace(workspace), champion)}
+        )
+    return print(f"Model {champion} is now the champion.")
+
+
+def recalibrate(
+    vintages: Annotated[
+        str | None, typer.Option(help="Match the bad rate of these vintages, as in 2006..2007.")
+    ] = None,
+    rate: Annotated[
+        float | None,
+        typer.Option("--rate", "--bad-rate", help="Match this long-run bad rate, as in 0.03."),
+    ] = None,
+    model: o.Model = None,
+    workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
+    config: o.Config = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Move a model's PD level, as a new model with its own report."""
+    from loanscore.cli.build import show_model
+    from loanscore.conf.modelling import SampleSettings
+    from loanscore.conf.settings import load_settings
+    from loanscore.data.scratch import draft_folder
+    from loanscore.report.documents import model_report
+    from loanscore.scorecard.registry import ModelFolder, model_path, model_summary, register
+    from loanscore.scorecard.stored_models import draft_recalibrated
+    from loanscore.workspace import Workspace, write_text
+
+    if (vintages is None) == (rate is None):
+        raise InputError("Give either --vintages or --rate.")
+    settings = load_settings(config).model_copy(
+        update={"sample": SampleSettings(vintages=vintages)}
+    )
+    stored = Workspace(workspace)
+    file = model_path(stored, model)
+    with draft_folder(stored) as root:
+        draft = ModelFolder(root)
+        card, assessment = draft_recalibrated(file, stored, settings, rate, draft)
+        write_text(draft.report, model_report(card, assessment))
+        folder = register(stored, draft, card)
+    level = {"bad_rate": card.level.bad_rate, "log_odds_shift": card.level.shift}
+    if not as_json:
+        print(
+            f"The mean PD is now {card.level.bad_rate:.2%}. These tests are of the model before "
+            "the move:"
+        )
+    show_model(model_summary(stored, folder.root.name) | level, as_json)

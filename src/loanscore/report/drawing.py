@@ -1,0 +1,111 @@
+"""The house style for charts, which are SVG with their text kept as text."""
+
+import io
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, ParamSpec
+
+from markupsafe import Markup
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
+
+P = ParamSpec("P")
+
+INK, MUTED, PALE = "#1d2733", "#66727f", "#d5dde5"
+BLUE, RED, GREEN, AMBER = "#1f5c99", "#b5372e", "#2f7d5b", "#c78a1e"
+SERIES = (BLUE, AMBER, GREEN, RED, "#6b4c9a", "#3a9bb5", "#8a6d4b", MUTED)
+WIDTH_INCHES = 8.2
+
+_STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "loanscore",
+    "text.parse_math": False,  # a $ in a user's label is a dollar sign
+    "font.family": "sans-serif",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 8.5,
+    "text.color": INK,
+    "axes.titlesize": 9,
+    "axes.titleweight": "bold",
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,
+    "axes.edgecolor": PALE,
+    "axes.labelcolor": MUTED,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e9eef2",
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
+    "xtick.major.size": 2,
+    "ytick.major.size": 0,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4,
+}
+
+
+def chart(draw: Callable[P, "Figure"]) -> Callable[P, Markup]:
+    """Turn a function that draws a figure into one that returns SVG, ready for a page."""
+
+    @wraps(draw)
+    def as_svg(*args: P.args, **kwargs: P.kwargs) -> Markup:
+        from matplotlib import rc_context
+
+        svg = io.StringIO()
+        with rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
+            blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            draw(*args, **kwargs).savefig(svg, format="svg", metadata=blank)
+        return Markup(svg.getvalue()[svg.getvalue().index("<svg") :])
+
+    return as_svg
+
+
+def panels(
+    count: int, columns: int, height: float, **margins: float
+) -> tuple["Figure", list["Axes"]]:
+    """A grid of `count` axes, each `height` inches tall with its labels. Margins are in inches."""
+    from matplotlib.figure import Figure
+
+    space = {"left": 0.6, "right": 0.15, "top": 0.28, "bottom": 0.45} | margins
+    rows, width = -(-max(count, 1) // columns), WIDTH_INCHES / columns
+    figure = Figure(figsize=(WIDTH_INCHES, rows * height))
+    boxes = (
+        (
+            (position % columns * width + space["left"]) / WIDTH_INCHES,
+            ((rows - 1 - position // columns) * height + space["bottom"]) / (rows * height),
+            (width - space["left"] - space["right"]) / WIDTH_INCHES,
+            (height - space["top"] - space["bottom"]) / (rows * height),
+        )
+        for position in range(count)
+    )
+    return figure, [figure.add_axes(box) for box in boxes]
+
+
+def as_percent(axis: "Axis", ticks: int = 5) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+
+
+def as_amounts(axis: "Axis", ticks: int = 4) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(
+        lambda x, _: (
+            f"{x / 1000:,g}k" if abs(x) >= 10_000 else f"{round(x, 10):g}".replace("-", "−")
+        )
+    )
+
+
+def short(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

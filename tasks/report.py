@@ -1,0 +1,70 @@
+"""Write a report, and commit it to the workspace with what it describes."""
+
+from pathlib import Path
+from typing import Any
+
+from loanscore.conf.settings import Settings
+from loanscore.report.documents import model_report, validation_report
+from loanscore.scorecard.assessment import Assessment
+from loanscore.scorecard.card import Scorecard
+from loanscore.scorecard.population import load_population
+from loanscore.scorecard.provenance import code_hash, model_id, provenance_of, short_id
+from loanscore.scorecard.registry import ModelFolder, folder_of, read_registry, register
+from loanscore.scorecard.validation import Validation
+from loanscore.tasks.stage import stage, tell
+from loanscore.workspace import Workspace, write_text
+
+
+def already_built(labelled: Path, root: Path, settings: Settings) -> Path | None:
+    """The folder of the model that this data, these settings and this code have made before."""
+    workspace, wanted = (
+        Workspace(root),
+        model_id(provenance_of(load_population(labelled), settings)),
+    )
+    if all(entry.id != wanted for entry in read_registry(workspace).models):
+        return None
+    tell(f"Model {wanted} was built from the same data, settings and code")
+    return folder_of(workspace, wanted).root
+
+
+@stage("report")
+def report(assessment: Path, root: Path) -> Path:
+    tell("Writing the report")
+    draft = ModelFolder(assessment.parent)
+    card = Scorecard.load(draft.model)
+    write_text(draft.report, model_report(card, Assessment.load(assessment)))
+    return register(Workspace(root), draft, card).root
+
+
+@stage("report")
+def report_later(figures: Path, model: Path, root: Path) -> dict[str, Any]:
+    card, validation = Scorecard.load(model), Validation.load(figures)
+    name = short_id(card.equation.coefficients, figures.read_text("utf-8"), code_hash())
+    page = Workspace(root).validations / f"{card.id or 'model'}-{name}.html"
+    validation.save(page.with_suffix(".json"))
+    write_text(page, validation_report(card, validation))
+    samples = {name: found.headline() for name, found in validation.beside(card).items()}
+    return {
+        "model": str(model.absolute()),
+        "model_id": card.id,
+        "report": str(page.absolute()),
+        "samples": samples | {"out_of_time": samples.get("out_of_time", _NO_LOANS)},
+        "verdict": validation.overall,
+        "ranking": validation.verdict and validation.verdict.ranking,
+        "level": validation.verdict and validation.verdict.level,
+        "vintages": [
+            {
+                "vintage": v.name,
+                "loans": v.loans,
+                "labelled": v.labelled,
+                "bads": v.bads,
+                "ks": v.ks and v.ks.value,
+                "psi": v.psi,
+            }
+            for v in validation.by_vintage
+        ],
+        "synthetic": validation.population.is_synthetic,
+    }
+
+
+_NO_LOANS: dict[str, float | None] = {"loans": 0, "bads": 0, "ks": None, "auc": None}
