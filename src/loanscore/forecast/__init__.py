@@ -1,0 +1,1 @@
+"""Monthly state models, scenarios and the forecasts that they make."""
