@@ -9,8 +9,11 @@ from typing import Any, get_args
 from pydantic import Field, ValidationError
 
 from loanscore.conf.data import GateSettings, LabelSettings, PoolingSettings
+from loanscore.conf.forecast import ForecastSettings
 from loanscore.conf.lending import PointsSettings, PricingSettings, ReportSettings
 from loanscore.conf.modelling import ModelSettings, SampleSettings, TableSettings, VariableSettings
+from loanscore.conf.monitor import MonitorSettings
+from loanscore.conf.panel import MacroSettings, PanelSettings
 from loanscore.conf.section import Section
 from loanscore.conf.table_files import TableOptions
 from loanscore.errors import InputError
@@ -20,6 +23,9 @@ class Settings(Section):
     label: LabelSettings = LabelSettings()
     gates: GateSettings = GateSettings()
     pooling: PoolingSettings = PoolingSettings()
+    macro: MacroSettings = MacroSettings()
+    panel: PanelSettings = PanelSettings()
+    forecast: ForecastSettings = ForecastSettings()
     files: TableOptions = TableOptions()
     table: TableSettings = TableSettings()
     sample: SampleSettings = SampleSettings()
@@ -28,6 +34,7 @@ class Settings(Section):
     points: PointsSettings = PointsSettings()
     pricing: PricingSettings = PricingSettings()
     report: ReportSettings = ReportSettings()
+    monitor: MonitorSettings = MonitorSettings()
 
     def changed(self, **sections: Mapping[str, Any]) -> "Settings":
         """These settings with some keys replaced. A key given as None stays as it is."""

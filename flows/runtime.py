@@ -43,7 +43,7 @@ def prefect_runtime(workspace: Workspace) -> Iterator[None]:
         is_ours = not os.environ.get("PREFECT_API_URL")
         if is_ours:
             os.environ["PREFECT_HOME"] = str(home)
-            os.environ.update(stack.enter_context(_temporary_server(home)))
+            os.environ.update(stack.enter_context(temporary_server(home)))
         _import_prefect()
         _await_server(home if is_ours else None)
         stack.callback(_finish_history)
@@ -51,10 +51,11 @@ def prefect_runtime(workspace: Workspace) -> Iterator[None]:
 
 
 @contextmanager
-def _temporary_server(home: Path) -> Iterator[dict[str, str]]:
+def temporary_server(home: Path) -> Iterator[dict[str, str]]:
     """Yields the settings that reach it."""
     password = f"loanscore:{secrets.token_urlsafe()}"
     settings = SERVER_SETTINGS | {
+        "PREFECT_HOME": str(home),
         "PREFECT_SERVER_API_AUTH_STRING": password,
         "PREFECT_SERVER_UI_ENABLED": "false",
         "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",

@@ -21,7 +21,7 @@ Source = Path | IngestResult | None
 def label(source: Source, root: Path, settings: Settings, draft: Path) -> Path:
     if isinstance(source, Path):
         return _saved(*table_population(source, settings), draft)
-    return _saved(*development_loans(Workspace(root), source and source.delivery_keys, settings), draft)
+    return _saved(*development_loans(Workspace(root), _keys(source), settings), draft)
 
 
 @stage("label")
@@ -29,9 +29,11 @@ def label_later(source: Source, model: Path, root: Path, settings: Settings, dra
     card = Scorecard.load(model)
     if isinstance(source, Path):
         return _saved(*later_table_loans(card, source, settings), draft)
-    return _saved(
-        *later_agency_loans(card, Workspace(root), source and source.delivery_keys, settings), draft
-    )
+    return _saved(*later_agency_loans(card, Workspace(root), _keys(source), settings), draft)
+
+
+def _keys(ingested: IngestResult | None) -> list[str] | None:
+    return ingested.delivery_keys if ingested else None
 
 
 def _saved(loans: Loans, population: Population, draft: Path) -> Path:

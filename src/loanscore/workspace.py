@@ -113,6 +113,19 @@ class Workspace:
         return self.root / "validations"
 
     @property
+    def forecasts(self) -> Path:
+        return self.root / "forecasts"
+
+    @property
+    def panels(self) -> Path:
+        """The reports on panels, and on models assessed on them."""
+        return self.root / "panels"
+
+    @property
+    def monitoring(self) -> Path:
+        return self.root / "monitoring"
+
+    @property
     def scratch(self) -> Path:
         """Work in progress. On the workspace's own disk, so that a rename can commit it."""
         return self.root / ".scratch"

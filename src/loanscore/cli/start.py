@@ -12,7 +12,7 @@ from loanscore.errors import InputError
 
 
 def demo(
-    loans: Annotated[int, typer.Option(help="Synthetic loans in each vintage.")] = 4000,
+    loans: Annotated[int, typer.Option(help="Synthetic loans in each vintage.")] = 6000,
     workspace: Annotated[
         Path, typer.Option("--workspace", "-w", metavar="DIR", help="Where the demo's files go.")
     ] = Path("loanscore-demo"),

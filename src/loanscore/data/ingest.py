@@ -87,7 +87,7 @@ def _convert(path: Path, staging: Staging, progress: Progress) -> Iterator[Store
         if file := recognise_source(source):
             folder = staging.folder / f"file-{uuid.uuid4().hex}"
             yield convert_file(file, folder, partial(report, source.download))
-        elif "readme" not in source.name.casefold():
+        else:
             staging.warnings.append(f"{source.name} is not a loan file, and was passed over.")
     progress(path.name, path.stat().st_size, path.stat().st_size)
 

@@ -39,7 +39,7 @@ def month_at_age(age: pl.Expr) -> pl.Expr:
 def label_columns(label: LabelSettings) -> list[pl.Expr]:
     """`is_bad`, `label_status`, `is_vintage_mature` and `is_prepaid`; docs/labels.md has more."""
     window = label.window_months
-    is_mature = (_vintage_age() >= window).fill_null(False)
+    is_mature = (vintage_age() >= window).fill_null(False)
     is_unfinished = pl.col("cutoff_age") < window
     # The first that holds decides.
     cases = [
@@ -66,7 +66,7 @@ def label_columns(label: LabelSettings) -> list[pl.Expr]:
     ]
 
 
-def _vintage_age() -> pl.Expr:
+def vintage_age() -> pl.Expr:
     """The age, at the cut-off, of the last of a vintage's loans to start on time."""
     vintage = pl.col("vintage")
     quarter_end = vintage.str.head(4).cast(pl.Int32) * 12 + vintage.str.tail(1).cast(pl.Int32) * 3

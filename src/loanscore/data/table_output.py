@@ -78,7 +78,7 @@ def _write_sheets(
             # Left to itself, xlsxwriter takes some text for a formula or a link.
             sheet.add_write_handler(str, type(sheet).write_string)
             for position, column in enumerate(first.head(200).iter_columns()):
-                texts = column.drop_nulls() if column.dtype == pl.String else []
+                texts = column.drop_nulls().to_list() if column.dtype == pl.String else []
                 sheet.set_column(
                     position, position, min(max(10, *map(len, [column.name, *texts])) + 2, 70)
                 )

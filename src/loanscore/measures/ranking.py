@@ -10,6 +10,8 @@ from loanscore.measures.tally import Tally, quantiles
 
 Z_95 = NormalDist().inv_cdf(0.975)
 _RESAMPLES = 400
+_BIAS = 1.4
+"""KS is too high by about this × (1 − KS) × (1/bads + 1/goods)^(2/3), in simulations."""
 
 
 @dataclass(frozen=True)
@@ -73,26 +75,30 @@ def _coarse_cells(counts: Tally, cells: int) -> np.ndarray:
 def ks_estimate(counts: Tally) -> Estimate:
     """KS with an interval for the population's KS.
 
-    The error is binomial at the KS cut-off, with two loans added to each class so that it is never
-    zero. A maximum is biased upward, so the interval is moved down by the bootstrap's bias.
+    The interval is Newcombe's for the two shares at the KS cut-off. A maximum is biased upward, so
+    it is moved down by the bias.
     """
     gaps = _gaps(counts.bads, counts.goods)
     peak = int(gaps.argmax())
-    variance = 0.0
-    for weights, size in (
-        (counts.bads, counts.effective_bads),
-        (counts.goods, counts.effective_goods),
-    ):
-        share = (weights[: peak + 1].sum() / weights.sum() * size + 1) / (size + 2)
-        variance += share * (1 - share) / (size + 2)
-    coarse, rng = counts.merged(_coarse_cells(counts, 500)), np.random.default_rng(0)
-    again = _gaps(
-        _resampled(coarse.bads, coarse.bad_squares, rng),
-        _resampled(coarse.goods, coarse.good_squares, rng),
-    ).max(axis=1)
-    value, error = float(gaps[peak]), float(np.sqrt(variance))
-    centre = value - float(np.clip(np.nanmean(again) - ks(coarse), 0, Z_95 * error))
-    return Estimate(value, error, max(centre - Z_95 * error, 0.0), min(centre + Z_95 * error, 1.0))
+    (good_down, good_up), (bad_down, bad_up) = (
+        _wilson(weights[: peak + 1].sum() / weights.sum(), size)
+        for weights, size in (
+            (counts.goods, counts.effective_goods),
+            (counts.bads, counts.effective_bads),
+        )
+    )
+    down, up = float(np.hypot(good_down, bad_up)), float(np.hypot(good_up, bad_down))
+    value, scarcity = float(gaps[peak]), 1 / counts.effective_bads + 1 / counts.effective_goods
+    centre = value - min(_BIAS * (1 - value) * scarcity ** (2 / 3), up)
+    return Estimate(value, (down + up) / 2 / Z_95, max(centre - down, 0.0), min(centre + up, 1.0))
+
+
+def _wilson(share: float, size: float) -> tuple[float, float]:
+    """How far Wilson's interval reaches below and above a share."""
+    pull = Z_95**2 / size
+    middle = (share + pull / 2) / (1 + pull)
+    reach = np.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
+    return share - middle + reach, middle + reach - share
 
 
 def _placements(counts: Tally) -> tuple[np.ndarray, np.ndarray]:

@@ -40,14 +40,6 @@ class Tally:
     def effective_goods(self) -> float:
         return float(self.goods.sum() ** 2 / self.good_squares.sum()) if self.goods.any() else 0.0
 
-    def merged(self, cell: np.ndarray) -> "Tally":
-        """Add up the cells that share a number in `cell`, which ascends from zero."""
-        top = np.zeros(cell[-1] + 1)
-        top[cell] = self.scores
-        counts = (self.bads, self.goods, self.bad_squares, self.good_squares)
-        bads, goods, bad_squares, good_squares = (np.bincount(cell, count) for count in counts)
-        return Tally(top, bads, goods, bad_squares, good_squares, cell[self.cell_of_row])
-
 
 def tally(
     is_bad: ArrayLike,

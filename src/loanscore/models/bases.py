@@ -94,6 +94,8 @@ class Ramps(_OnNumbers):
         return table
 
     def locate(self, values: np.ndarray) -> list[Entry]:
+        if len(self.knots) + len(self.codes) == 1:
+            return [Entry(np.zeros(len(values), np.intp))]
         position = np.interp(values, self.knots, np.arange(len(self.knots), dtype=float))
         position = self._set_codes(position, values, len(self.knots))
         below = np.minimum(position.astype(np.intp), self.pieces + len(self.codes) - 1)

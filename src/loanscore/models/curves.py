@@ -13,6 +13,8 @@ MAX_KNOTS = 20
 MAX_LEVELS = 200
 """Rarer levels than these share one effect."""
 _COARSE_LEVELS = 6
+_CROWDED = 0.95
+"""Of the narrowest gap between the middle knots."""
 
 
 def codes_of(variable: Number) -> tuple[float | None, ...]:
@@ -29,6 +31,16 @@ def _spread(
     for _ in range(4):
         mass = np.minimum(mass, mass.sum() / 4)
     return np.unique(quantiles(distinct, shares, mass))
+
+
+def _thinned(knots: np.ndarray) -> np.ndarray:
+    """Drop knots that crowd against a variable's limits, where a piece would be a cliff."""
+    room = _CROWDED * np.diff(knots)[len(knots) // 4 : -(len(knots) // 4) or None].min()
+    kept = [knots[0]]
+    for knot in knots[1:-1]:
+        if min(knot - kept[-1], knots[-1] - knot) >= room:
+            kept.append(knot)
+    return np.array([*kept, knots[-1]])
 
 
 def _readable(knots: np.ndarray) -> np.ndarray:
@@ -80,7 +92,7 @@ def fine_basis(
         return _levels(variable, MAX_LEVELS, values, weight, with_rest=True)
     if knots is None:
         found = _spread(variable, values, weight, ndtr(np.linspace(-3, 3, MAX_KNOTS)))
-        knots = (_readable(found) if len(found) > 1 else found).tolist()
+        knots = (_readable(_thinned(found)) if len(found) > 1 else found).tolist()
     return _ramps(variable, knots, values, weight)
 
 

@@ -15,6 +15,8 @@ Strengths = dict[tuple[str, str], float]
 
 _FIRST_STRENGTH = 10.0
 _WEAKEST, _STRONGEST = 0.01, 1e6
+_WEAKEST_ON_LEVELS = 2.0
+"""Or a level of three loans, all bad, would talk its own penalty down."""
 _UPDATES_A_STEP = 4
 
 
@@ -23,6 +25,7 @@ class _Part:
     key: tuple[str, str]
     place: slice
     matrix: np.ndarray
+    weakest: float = _WEAKEST
 
 
 def _parts(term: Term, place: slice) -> Iterator[_Part]:
@@ -36,7 +39,9 @@ def _parts(term: Term, place: slice) -> Iterator[_Part]:
         yield _Part((term.name, "bend"), curve, bends.T @ bends)
     if term.width > pieces:
         kind = "pair" if len(term.bases) > 1 else "evidence" if evidence_of(basis) else "level"
-        yield _Part((term.name, kind), slice(curve.stop, place.stop), np.eye(term.width - pieces))
+        weakest = _WEAKEST_ON_LEVELS if kind == "level" and basis.kind == "levels" else _WEAKEST
+        ridge = np.eye(term.width - pieces)
+        yield _Part((term.name, kind), slice(curve.stop, place.stop), ridge, weakest)
 
 
 class Smoothing:
@@ -73,11 +78,11 @@ class Smoothing:
                 learnt = np.linalg.inv(penalty[block]) - posterior[block]
                 degrees = max(self._strengths[part.key] * float((learnt * part.matrix).sum()), 0)
                 size = theta[part.place] @ part.matrix @ theta[part.place]
-                by_kind[part.key[1]].append((part.key, degrees, size))
+                by_kind[part.key[1]].append((part, degrees, size))
             for found in by_kind.values():
                 _, all_degrees, sizes = zip(*found, strict=True)
                 typical = (sum(sizes) + 0.09) / (sum(all_degrees) + 1)
-                for key, degrees, size in found:
+                for part, degrees, size in found:
                     strength = (degrees + 2) / (size + 2 * typical)
-                    self._strengths[key] = float(np.clip(strength, _WEAKEST, _STRONGEST))
+                    self._strengths[part.key] = float(np.clip(strength, part.weakest, _STRONGEST))
         return self.matrix(len(pull))

@@ -28,10 +28,6 @@ def effect_step(card: Scorecard, effect: MarginalEffect) -> tuple[str, float]:
     step = prior.step or 10.0 ** floor(log10(spread / 2))
     field = prior.field or ""
     if field.endswith("_usd"):
-        return f"${amount(step)} more", step
+        return f"${amount(step)} higher", step
     unit = " percentage points" if field.endswith("_pct") and step >= 0.5 else _UNITS.get(field, "")
-    return (
-        f"{amount(step)}{unit} "
-        f"{'longer' if field == 'term_months' else 'more' if step == 1 else 'higher'}",
-        step,
-    )
+    return f"{amount(step)}{unit} higher", step

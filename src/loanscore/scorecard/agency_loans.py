@@ -19,6 +19,7 @@ from loanscore.schemas.fields import catalogue
 from loanscore.scorecard.loans import IS_BAD, KEY, OTHER_LABEL, VINTAGE, WEIGHT, Keying, Loans
 from loanscore.scorecard.population import LossRecord, Population, Step, YearOutcomes
 from loanscore.scorecard.target import Target
+from loanscore.scorecard.watch_loans import early_outcomes
 from loanscore.workspace import Workspace
 
 _FEWEST_LOSSES = 20
@@ -92,6 +93,7 @@ def agency_loans(
             *fields,
             pl.when(is_usable).then(IS_BAD).alias(IS_BAD),
             pl.col("vintage").alias(VINTAGE),
+            *early_outcomes(label),
             *([pl.col("weight").alias(WEIGHT)] if settings.pooling.sample_weights else []),
             *(
                 label_columns(other)[0].alias(OTHER_LABEL + n)

@@ -10,6 +10,8 @@ from loanscore.scorecard.population import Population
 from loanscore.scorecard.pricing import Pricing, price
 from loanscore.scorecard.readings import Readings, read
 from loanscore.scorecard.testing import Tests, put_to_test
+from loanscore.scorecard.watch_baseline import with_baseline
+from loanscore.scorecard.watch_spots import SpotReview, review_samples
 from loanscore.workspace import Record
 
 
@@ -19,6 +21,7 @@ class Assessment(Record):
     tests: Tests
     readings: Readings
     pricing: Pricing
+    spot_review: SpotReview | None
 
 
 def assess(
@@ -28,6 +31,7 @@ def assess(
     card, tests = put_to_test(card, loans, settings)
     if settings.model.refit_on_all:
         card = refit(card, loans, settings)
+    card = with_baseline(card, loans, settings)
     return card, describe(card, loans, population, tests, settings)
 
 
@@ -41,4 +45,5 @@ def describe(
         tests=tests,
         readings=read(card, fitted),
         pricing=price(card, loans, population.losses, settings),
+        spot_review=review_samples(card, loans, settings),
     )

@@ -12,11 +12,9 @@ from loanscore.measures.calibration import band_edges
 from loanscore.measures.stability import bin_shares
 from loanscore.models.cohorts import level_shift
 from loanscore.models.fit import Fit
-from loanscore.models.fitting import fit_terms
 from loanscore.models.formula import Formula, parse
 from loanscore.models.formula_terms import category_columns
 from loanscore.models.sample import ErrorKind
-from loanscore.models.smoothing import Smoothing
 from loanscore.models.variables import Category, Number, Values
 from loanscore.scorecard import screening
 from loanscore.scorecard.card import Scorecard
@@ -27,9 +25,11 @@ from loanscore.scorecard.history import Level, Specification
 from loanscore.scorecard.loans import VINTAGE, FittedLoans, Loans
 from loanscore.scorecard.points import with_whole_points
 from loanscore.scorecard.reasons import reference_means
+from loanscore.scorecard.refitting import fit_again
 from loanscore.scorecard.specification import declare_formula, specify, specify_formula
 from loanscore.scorecard.table_loans import blamed_on, columns_of, read_lenders_table, table_loans
 from loanscore.scorecard.target import Target
+from loanscore.scorecard.watch_baseline import with_baseline
 
 
 def build_scorecard(
@@ -65,7 +65,8 @@ def build_scorecard(
     with blamed_on(loans):
         found, outcome = table_loans(raw, chosen.table)
         labelled = found.labelled()
-        return with_development_figures(develop(labelled, outcome, chosen), labelled)
+        card = with_development_figures(develop(labelled, outcome, chosen), labelled)
+        return with_baseline(card, labelled, chosen)
 
 
 def develop(loans: Loans, target: Target, settings: Settings) -> Scorecard:
@@ -141,18 +142,7 @@ def fit(
 def refit(card: Scorecard, loans: Loans, settings: Settings) -> Scorecard:
     """The same terms, penalties and shapes, estimated on these loans."""
     equation, specification = card.equation, card.specification
-    penalty = None
-    if specification.search:
-        strengths = {(term, kind): value for term, kind, value in specification.search.strengths}
-        penalty = Smoothing(equation.terms, strengths).matrix()
-    found = fit_terms(
-        equation.variables,
-        equation.terms,
-        equation.clean(loans.frame).values,
-        loans.sample(),
-        shapes={name: prior.shape for name, prior in specification.priors.items() if prior.shape},
-        penalty=penalty,
-    )
+    found = fit_again(card, equation.terms, equation.clean(loans.frame).values, loans.sample())
     again = _finished(found, specification, loans, card.target, settings)
     kept = {name: getattr(card, name) for name in ("id", "evaluations", "provenance")}
     return again.model_copy(update={**kept, "is_refitted": True})

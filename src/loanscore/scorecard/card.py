@@ -12,6 +12,7 @@ from loanscore.conf.modelling import TableSettings
 from loanscore.conf.settings import SettingsSource, load_settings
 from loanscore.models.equation import Equation
 from loanscore.models.fit import Fit
+from loanscore.monitoring.baseline import Baseline
 from loanscore.scorecard.evaluation import Evaluation
 from loanscore.scorecard.history import Level, Provenance, Specification
 from loanscore.scorecard.loans import FittedLoans
@@ -44,6 +45,8 @@ class Scorecard(Record):
     is_refitted: bool = False
     """Whether the tested terms were then fitted again, on the test samples too."""
     provenance: Provenance | None = None
+    baseline: Baseline | None = None
+    """What the monitor compares later vintages with, and the blind spots."""
     fitted: FittedLoans
 
     @property

@@ -24,8 +24,8 @@ class Keying(Plain):
 
     id_column: str | None = None
     columns: tuple[str, ...] = ()
-    is_distinctive: bool = True
-    """False if so many rows are alike that equal contents do not mean the same loan."""
+    repeat_share: float = 0
+    """The share of rows that repeat an earlier one, which says how often other loans will."""
 
 
 @dataclass(frozen=True)
@@ -113,5 +113,7 @@ class FittedLoans(Plain):
         """Which of these keys, made in the same way, are those of fitted loans."""
         fitted = pl.Series(np.frombuffer(base64.b64decode(self.keys), "<u8"))
         found = pl.Series(keys).is_in(fitted.implode()).to_numpy()
-        # Rows that merely look alike are other loans, unless the whole sample is there again.
-        return found if self.keying.is_distinctive or found.sum() >= len(fitted) else found & False
+        # Rows that are alike no more often than chance would have it are other loans.
+        by_chance = 2 * self.keying.repeat_share * len(keys)
+        is_chance = found.sum() < min(by_chance + 4 * np.sqrt(by_chance), len(fitted))
+        return found & ~is_chance

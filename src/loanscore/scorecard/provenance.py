@@ -46,7 +46,8 @@ def code_hash() -> str:
     library = Path(__file__).parents[1]
     packages = [Path(conf.__file__).parent, Path(schemas.__file__).parent]
     packages += [
-        library / name for name in ("data", "sampling", "measures", "models", "scorecard", "report")
+        library / name
+        for name in ("data", "sampling", "measures", "models", "monitoring", "scorecard", "report")
     ]
     for path in (path for package in packages for path in sorted(package.rglob("*"))):
         if path.is_file() and path.suffix != ".pyc":

@@ -43,7 +43,9 @@ class Reading(Plain):
     label: str
     form: Form
     trend: Estimate | None
-    """The rise in log-odds from the 10th percentile to the 90th."""
+    """The rise in log-odds from the 10th percentile to the 90th, or from level to level."""
+    riskiest: str | None
+    """The level to which a category's trend runs, from its safest."""
     points: tuple[Point, ...]
     effects: tuple[MarginalEffect, ...]
     spread: float
@@ -93,8 +95,12 @@ def read(card: Scorecard, loans: Loans) -> Readings:
         curve = _Curve(fit, trait.name, take(values, few), sample.weights[few])
         points = _points(curve, trait)
         part = equation.index(some, len(rows), trait.name)
-        trend = None
-        if isinstance(trait, Number) and trait.low < trait.high:
+        trend = riskiest = None
+        if isinstance(trait, Category):
+            risks = [point.effect.value for point in points]
+            trend = curve.rise(int(np.argmin(risks)), int(np.argmax(risks)))
+            riskiest = points[int(np.argmax(risks))].label
+        elif trait.low < trait.high:
             low, high = trait.quantiles[2], trait.quantiles[-3]
             trend = curve.rise(*((low, high) if low < high else (trait.low, trait.high)))
         readings.append(
@@ -103,6 +109,7 @@ def read(card: Scorecard, loans: Loans) -> Readings:
                 label=trait.label,
                 form=_form(trait, points),
                 trend=trend,
+                riskiest=riskiest,
                 points=points,
                 effects=tuple(effect for effect in effects if effect.variable == trait.name),
                 spread=np.sqrt(np.cov(part, aweights=weight, ddof=0)),

@@ -16,6 +16,7 @@ from loanscore.scorecard import points, reasons
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import check_unit, find, locate_inputs, model_names, translated
 from loanscore.scorecard.table_loans import blamed_on, columns_of, read_data, with_text
+from loanscore.scorecard.watch_flags import blind_spot_column
 
 FLAG_WORDS = {
     Flag.MISSING: "missing",
@@ -151,6 +152,7 @@ class Scorer:
             "pd": pl.Series(equation.probability(index)),
             "points": pl.Series(points.points(equation, index, card.scale)),
             **self._reasons(cleaned, shortfall),
+            "blind_spot": blind_spot_column(card, cleaned),
             "flags": _flags(cleaned, faults),
         }
         if self._detail:

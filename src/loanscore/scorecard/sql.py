@@ -22,6 +22,7 @@ from loanscore.scorecard.sql_text import (
     quoted_text,
     select,
 )
+from loanscore.scorecard.watch_flags import blind_spot_sql
 
 Steps = list[dict[str, str]]
 """The columns that each step of the query adds, by name."""
@@ -67,6 +68,8 @@ def scoring_query(card: Scorecard, table: str, settings: Settings) -> str:
         )
         for trait in equation.traits
     }
+    spot_steps, blind_spot = blind_spot_sql(card, values)
+    steps += spot_steps
     results = {
         "pd": "1 / (1 + EXP(-_index))",
         "points": _points(card),
@@ -76,6 +79,7 @@ def scoring_query(card: Scorecard, table: str, settings: Settings) -> str:
             )
             for rank in range(1, reasons.REASONS + 1)
         },
+        "blind_spot": blind_spot,
         "flags": _flags(number),
     }
     steps = [step for step in steps if step]

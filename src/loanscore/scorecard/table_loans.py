@@ -1,7 +1,7 @@
 """Turn a lender's table into loans: map its columns, and read its target, dates and weights."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,6 @@ from loanscore.schemas.fields import recognise
 from loanscore.scorecard.columns import find, model_names, require, translated
 from loanscore.scorecard.loans import GROUP, IS_BAD, KEY, NO_DATE, VINTAGE, WEIGHT, Keying, Loans
 from loanscore.scorecard.target import Target
-
-_DISTINCTIVE = 0.9
-"""The share of rows that must differ from all before them for contents to identify a loan."""
 
 
 def columns_of(data: Any, options: TableOptions) -> list[str]:
@@ -78,7 +75,8 @@ def read_lenders_table(
 
     said = settings.variables.items()
     texts = found([table.id, table.group, *table.codes, *categories])
-    texts |= found(name for name, own in said if own.use == "out" or own.kind == "category")
+    texts |= found(name for name, own in said if own.kind == "category")
+    forced_out = found(name for name, own in said if own.use == "out") - texts
     typed = found([table.target, table.date, table.weight, "vintage", *(used or ())])
     for name in ours:
         field = recognise(name)
@@ -86,8 +84,12 @@ def read_lenders_table(
         if (field and field.kind == "category") or (is_unused and name not in typed):
             texts.add(name)
     texts |= found([table.target]) if table.bad_values else set()
-    as_text = [theirs for theirs, name in names.items() if name in texts]
-    return read_data(data, with_text(settings.files, as_text))
+    as_text = [theirs for theirs, name in names.items() if name in texts | forced_out]
+    frame = read_data(data, with_text(settings.files, as_text))
+    for theirs in (c for c in frame.columns if names.get(c) in forced_out - texts):
+        with suppress(InputError):  # typed if it can be, to measure what leaving it out costs
+            frame = frame.with_columns(as_frame(frame[theirs].to_frame(), settings.files))
+    return frame
 
 
 def role_columns(columns: Sequence[str], table: TableSettings) -> dict[str, str]:
@@ -156,7 +158,7 @@ def _keys(
             return row_keys(same)[0], known
     if id_column is None:
         keys, distinct = row_keys(raw)
-        return keys, Keying(columns=tuple(raw.columns), is_distinctive=distinct >= _DISTINCTIVE)
+        return keys, Keying(columns=tuple(raw.columns), repeat_share=1 - distinct)
     if blank := frame[id_column].is_null().arg_true().to_list():
         raise InputError(f"The id {id_column!r} is missing in row {blank[0] + 1:,}.")
     return id_keys(frame[id_column]), Keying(id_column=id_column)

@@ -18,6 +18,7 @@ from loanscore.scorecard.population import Population, Step
 from loanscore.scorecard.segments import Segment, segments_by, usual_segments
 from loanscore.scorecard.table_population import describe_table
 from loanscore.scorecard.verdicts import Verdict, judge_later
+from loanscore.scorecard.watch_spots import SpotReview, review_spots
 from loanscore.workspace import Record, Workspace
 
 
@@ -34,6 +35,7 @@ class Validation(Record):
     by_vintage: list[Segment]
     segments: dict[str, list[Segment]]
     groups: list[Segment]
+    spot_review: SpotReview | None
 
     @property
     def overall(self) -> str:
@@ -122,4 +124,5 @@ def validate(
         by_vintage=segments_by(card, loans, VINTAGE, settings.pricing.approval_rate),
         segments=usual_segments(card, labelled) if evaluation else {},
         groups=segments_by(card, loans, GROUP, settings.pricing.approval_rate),
+        spot_review=review_spots(card, labelled, settings),
     )

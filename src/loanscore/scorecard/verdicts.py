@@ -4,11 +4,10 @@ from typing import Literal
 
 from loanscore.conf.lending import ReportSettings
 from loanscore.measures.calibration import shared_shock_rate
-from loanscore.measures.ranking import Estimate
+from loanscore.measures.ranking import Z_95, Estimate
 from loanscore.models.plain import Plain
 from loanscore.scorecard.evaluation import Evaluation
 
-_ONE_SIDED_95 = 1.645
 _POWER_80 = 0.842
 
 
@@ -45,7 +44,7 @@ def judge(
         ranking = "too few bads"
     elif tested.is_inverted:
         ranking = "inverted"
-    elif -ks_change.value >= max(policy.material_ks_fall, _ONE_SIDED_95 * ks_change.std_error):
+    elif -ks_change.value >= max(policy.material_ks_fall, Z_95 * ks_change.std_error):
         ranking = "fell"
 
     ratio, material = tested.actual_to_expected, policy.material_level_ratio
@@ -67,7 +66,7 @@ def judge(
         reference=reference,
         ks_change=ks_change,
         auc_change=auc_change,
-        visible_fall=ks_change and (_ONE_SIDED_95 + _POWER_80) * ks_change.std_error,
+        visible_fall=ks_change and (Z_95 + _POWER_80) * ks_change.std_error,
         shock_range=(low, high),
     )
 

@@ -90,7 +90,7 @@ def _folder_files(folder: Path, skip: Path | None) -> Iterator[Path]:
 
 def _is_stray(path: PurePath) -> bool:
     is_hidden = any(p != ".." and p.startswith((".", "__MACOSX")) for p in path.parts)
-    return is_hidden or path.suffix.lower() in DOCUMENT_SUFFIXES
+    return is_hidden or path.stem.upper() == "README" or path.suffix.lower() in DOCUMENT_SUFFIXES
 
 
 def _unwrap(source: Source, depth: int) -> Iterator[Source]:
