@@ -1,0 +1,24 @@
+"""Keep watch on a model as new vintages arrive and age."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+
+from loanscore.conf.settings import Settings
+from loanscore.flows.ingest import ingested
+from loanscore.tasks.monitor import judge_vintages, score_vintages
+
+
+@flow(name="monitor", flow_run_name="monitor", validate_parameters=False)
+def monitor_flow(
+    paths: list[Path], workspace: Path, settings: Settings, model: Path, table: Path | None = None
+) -> dict[str, Any]:
+    """Monitor a lender's `table`, or the lake once `paths` are in it.
+
+    The result's `new_alarms` are those that no earlier run has given.
+    """
+    history = score_vintages(
+        table or ingested(paths, workspace, settings), model, workspace, settings
+    )
+    return judge_vintages(history, model, workspace, settings)

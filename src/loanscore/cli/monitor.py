@@ -1,0 +1,67 @@
+"""The command that keeps watch on a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from loanscore.cli import options as o
+from loanscore.cli.output import figure, print_json, print_table
+
+
+def monitor(
+    paths: o.Paths = None,
+    model: o.Model = None,
+    target: o.Target = None,
+    bad_values: o.BadValues = None,
+    id_column: o.IdColumn = None,
+    date: o.DateColumn = None,
+    weight: o.Weight = None,
+    workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
+    config: o.Config = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Score new vintages, track drift, and write the dashboard."""
+    from loanscore.conf.settings import load_settings
+    from loanscore.flows.runtime import prefect_runtime
+    from loanscore.scorecard.registry import model_path
+    from loanscore.workspace import Workspace
+
+    columns = {"target": target, "id": id_column, "date": date, "weight": weight}
+    settings = load_settings(config).changed(table=columns | {"bad_values": bad_values or None})
+    stored, paths = Workspace(workspace), o.existing(paths)
+    (file,) = o.existing([model_path(stored, model)])
+    with prefect_runtime(stored):
+        from loanscore.flows.monitor import monitor_flow
+
+        result = monitor_flow(paths, workspace, settings, file, o.lenders_table(paths))
+    (print_json if as_json else print_watch)(result)
+
+
+def print_watch(result: Mapping[str, Any]) -> None:
+    from loanscore.sampling.vintages import describe
+
+    forms = {
+        "age_months": "d",
+        "loans": ",d",
+        "bads": ",d",
+        "ks": ".3f",
+        "actual_to_expected": ".2f",
+        "psi": ".3f",
+    }
+    first = "Vintage" + " (synthetic)" * result["synthetic"]
+    print_table(
+        [first, "Verdict", "Age", "Loans", "Bads", "KS", "Actual/expected", "PSI"],
+        (
+            [row["vintage"], row["verdict"].replace("_", " ")]
+            + [figure(row[key], form) for key, form in forms.items()]
+            for row in result["vintages"]
+        ),
+        text_columns=2,
+    )
+    for kind, remedy in {a["kind"]: a["remedy"] for a in result["alarms"]}.items():
+        raised, new = (
+            describe([alarm["vintage"] for alarm in result[key] if alarm["kind"] == kind])
+            for key in ("alarms", "new_alarms")
+        )
+        news = "new" if new == raised else f"new in {new}" if new else "given before"
+        print(f"{kind.capitalize()} alarm in {raised} ({news}). Remedy: {remedy}.")
+    print(f"Dashboard: {result['report']}")

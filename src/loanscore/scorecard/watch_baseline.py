@@ -1,0 +1,80 @@
+"""Freeze a model's monitoring baseline and blind spots into it."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from loanscore.conf.settings import Settings
+from loanscore.errors import InputError
+from loanscore.models.bases import Basis, Levels, evidence_of
+from loanscore.models.terms import Term
+from loanscore.models.variables import Values, take
+from loanscore.monitoring.discovery import PARTS
+from loanscore.monitoring.freezing import population_baseline, with_outcomes
+from loanscore.sampling.keys import folds
+from loanscore.scorecard.card import Scorecard
+from loanscore.scorecard.loans import IS_BAD, SAMPLE, Loans
+from loanscore.scorecard.refitting import fit_again
+from loanscore.scorecard.watch_loans import BAD_AGE, outcome_columns, scored
+
+FOLDS = 5
+MOST_LOANS = 200_000
+_FEWEST_BADS = 2 * FOLDS
+
+
+def with_baseline(card: Scorecard, loans: Loans, settings: Settings) -> Scorecard:
+    """From the labelled loans of the vintages that the model was fitted on, holdout included."""
+    if SAMPLE in loans.frame and not card.is_refitted:
+        loans = loans.where(pl.col(SAMPLE) != "out_of_time")
+    loans = loans.at_most(MOST_LOANS)
+    label = card.provenance.label if card.provenance else None
+    seen = scored(card, loans, outcome_columns(loans, label.window_months if label else None))
+    baseline = population_baseline(seen, len(card.band_edges) + 1)
+    if min(loans.bads, len(loans) - loans.bads) >= _FEWEST_BADS:
+        # A fold that cannot be fitted must not stop a build. The monitor says what it then lacks.
+        with suppress(InputError):
+            baseline = with_outcomes(
+                baseline,
+                seen,
+                _out_of_fold(card, loans, seen.values),
+                part=folds(loans.keys, PARTS),
+                was_fitted=_was_fitted(card, loans),
+                material_ratio=settings.report.material_level_ratio,
+            )
+    if label and BAD_AGE in loans.frame:
+        ages = loans.frame.select(pl.col(BAD_AGE).clip(1).fill_null(0) * pl.col(IS_BAD)).to_series()
+        bads = np.bincount(ages.to_numpy(), seen.weights, label.window_months + 1)
+        curve = tuple((bads[1:].cumsum() / bads.sum()).tolist())
+        baseline = baseline.model_copy(update={"curve": curve})
+    return card.model_copy(update={"baseline": baseline})
+
+
+def _was_fitted(card: Scorecard, loans: Loans) -> np.ndarray:
+    if card.is_refitted or SAMPLE not in loans.frame:
+        return np.ones(len(loans), bool)
+    return (loans.frame[SAMPLE] == "development").to_numpy()
+
+
+def _out_of_fold(card: Scorecard, loans: Loans, values: Values) -> np.ndarray:
+    """Each loan's PD from the model's own terms, estimated without its fold."""
+    terms = [Term(bases=tuple(map(_unweighed, term.bases))) for term in card.equation.terms]
+    start = np.array(card.equation.coefficients) if tuple(terms) == card.equation.terms else None
+    fold, risk = folds(loans.keys, FOLDS), np.empty(len(loans))
+    sample = replace(loans.sample(), cluster=None)
+    for number in range(FOLDS):
+        kept, left_out = np.flatnonzero(fold != number), np.flatnonzero(fold == number)
+        equation = fit_again(card, terms, take(values, kept), sample.taking(kept), start).equation
+        risk[left_out] = equation.probability(equation.index(take(values, left_out), len(left_out)))
+    return risk
+
+
+def _unweighed(basis: Basis) -> Basis:
+    """A weight of evidence holds the outcomes of every fold, so each bin is estimated afresh."""
+    if not evidence_of(basis):
+        return basis
+    if isinstance(basis, Levels):
+        names = tuple(map(str, range(max(basis.node_of_level))))
+        return basis.model_copy(update={"evidence": None, "names": names, "centres": ()})
+    return basis.model_copy(update={"evidence": None})

@@ -1,0 +1,62 @@
+"""A model's loans in the form that the monitor takes."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from loanscore.conf.data import LabelSettings
+from loanscore.data.outcomes import bad_age, label_columns
+from loanscore.monitoring.scored import Age, ScoredLoans
+from loanscore.scorecard.card import Scorecard
+from loanscore.scorecard.columns import find
+from loanscore.scorecard.grading import cleaned_loans
+from loanscore.scorecard.loans import IS_BAD, OURS, VINTAGE, WEIGHT, Loans
+
+EARLY_AGES = (6, 12, 24)
+BAD_AGE = f"{OURS}bad_age"
+
+
+def bad_by(age: int) -> str:
+    return f"{OURS}bad_by_{age}"
+
+
+def label_at(label: LabelSettings, age: int) -> pl.Expr:
+    """Null until the loan's vintage has reached the age, whatever has happened to the loan."""
+    is_bad, _, is_mature, _ = label_columns(label.model_copy(update={"window_months": age}))
+    return pl.when(is_mature).then(is_bad)
+
+
+def early_outcomes(label: LabelSettings) -> list[pl.Expr]:
+    """What a model's sample must hold, beside its label, for baselines at the early ages."""
+    early = [label_at(label, a).alias(bad_by(a)) for a in EARLY_AGES if a < label.window_months]
+    return [*early, bad_age(label).alias(BAD_AGE)]
+
+
+def outcome_columns(loans: Loans, final_age: Age) -> dict[Age, str]:
+    early = [age for age in EARLY_AGES if final_age and bad_by(age) in loans.frame]
+    return {age: bad_by(age) for age in early} | {final_age: IS_BAD}
+
+
+def scored(card: Scorecard, loans: Loans, outcomes: Mapping[Age, str]) -> ScoredLoans:
+    """`outcomes` names the column for each age, youngest first."""
+    equation, frame, cleaned = card.equation, loans.frame, cleaned_loans(card, loans)
+    risk = equation.probability(equation.index(cleaned.values, len(loans)))
+
+    def numbered(column: str | None) -> np.ndarray | None:
+        if column is None or column not in frame:
+            return None
+        return frame[column].cast(pl.String).rank("dense").fill_null(0).to_numpy().astype(np.intp)
+
+    return ScoredLoans(
+        variables=tuple(equation.traits),
+        values=cleaned.values,
+        flags=cleaned.flags,
+        risk=risk,
+        band=np.searchsorted(card.band_edges, risk),
+        outcomes={age: frame[name].cast(pl.Float64).to_numpy() for age, name in outcomes.items()},
+        weight=frame[WEIGHT].to_numpy() if WEIGHT in frame else None,
+        weight_kind=loans.weight_kind,
+        vintage=numbered(VINTAGE),
+        region=numbered(find("state", loans.columns)),
+    )
