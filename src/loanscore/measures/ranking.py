@@ -76,7 +76,7 @@ def ks_estimate(counts: Tally) -> Estimate:
     """KS with an interval for the population's KS.
 
     The interval is Newcombe's for the two shares at the KS cut-off. A maximum is biased upward, so
-    it is moved down by the bias.
+    its lower end is moved down by the bias.
     """
     gaps = _gaps(counts.bads, counts.goods)
     peak = int(gaps.argmax())
@@ -89,8 +89,8 @@ def ks_estimate(counts: Tally) -> Estimate:
     )
     down, up = float(np.hypot(good_down, bad_up)), float(np.hypot(good_up, bad_down))
     value, scarcity = float(gaps[peak]), 1 / counts.effective_bads + 1 / counts.effective_goods
-    centre = value - min(_BIAS * (1 - value) * scarcity ** (2 / 3), up)
-    return Estimate(value, (down + up) / 2 / Z_95, max(centre - down, 0.0), min(centre + up, 1.0))
+    low = value - down - _BIAS * (1 - value) * scarcity ** (2 / 3)
+    return Estimate(value, (down + up) / 2 / Z_95, max(low, 0.0), min(value + up, 1.0))
 
 
 def _wilson(share: float, size: float) -> tuple[float, float]:

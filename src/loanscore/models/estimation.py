@@ -58,7 +58,7 @@ def estimate(
     kind, scaled = error_kind(sample, errors), sample.on_information_scale()
     free, kept = np.diag(penalty) == 0, np.ones(design.width, bool)
     if has_free_slopes := free[1:].any():
-        kept[free] = _independent(design.keeping(free), scaled)
+        kept[free] = independent_columns(design.keeping(free), scaled)
     penalty, free = penalty[np.ix_(kept, kept)], free & kept
     separated = np.zeros(design.width, bool)
     logit = Logit(design.keeping(kept), scaled, offset)
@@ -122,7 +122,7 @@ def _solve(
     )
 
 
-def _independent(design: Design, sample: Sample) -> np.ndarray:
+def independent_columns(design: Design, sample: Sample) -> np.ndarray:
     """Which columns add something to those before them: a Cholesky factor that skips the rest."""
     gram = design.gram(sample.weights)
     # Centring leaves rounding noise in a constant column; judge that against its size.

@@ -17,6 +17,8 @@ _FIRST_STRENGTH = 10.0
 _WEAKEST, _STRONGEST = 0.01, 1e6
 _WEAKEST_ON_LEVELS = 2.0
 """Or a level of three loans, all bad, would talk its own penalty down."""
+_BY_WIDTH = 0.5
+"""At 0 a curve is drawn to a straight line in its variable's rank, and at 1 in its value."""
 _UPDATES_A_STEP = 4
 
 
@@ -35,7 +37,9 @@ def _parts(term: Term, place: slice) -> Iterator[_Part]:
     if pieces:
         yield _Part((term.name, "trend"), curve, np.full((pieces, pieces), 1 / pieces))
     if pieces > 1:
-        bends = np.diff(np.eye(pieces), axis=0)
+        assert isinstance(basis, Ramps)
+        widths = np.diff(basis.knots) ** _BY_WIDTH
+        bends = np.diff(np.diag(widths.mean() / widths), axis=0)
         yield _Part((term.name, "bend"), curve, bends.T @ bends)
     if term.width > pieces:
         kind = "pair" if len(term.bases) > 1 else "evidence" if evidence_of(basis) else "level"
