@@ -21,6 +21,8 @@ FALSE_FLAG_RATE = 0.05
 _CANDIDATE_P = 0.006
 """One-sided, as for a z of 2.5. Every weak candidate makes the others harder to confirm."""
 _MOST_VARIABLES = 30
+_REPEAT_SHARE = 0.8
+"""A candidate with more of its loans than this in earlier spots only repeats them."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ def find_blind_spots(
 ) -> BlindSpots:
     """The PDs must come from a model that was not fitted on the loan, and every outcome be known.
 
-    `part` numbers the thirds. With `known`, its clusters are kept, and only what its spots do not explain is
-    returned.
+    `part` numbers the thirds. With `known`, its clusters are kept, and only what its spots do not
+    explain is returned.
     """
     from statsmodels.stats.multitest import multipletests
 
@@ -61,7 +63,7 @@ def find_blind_spots(
         (candidate, miss)
         for candidate in candidates
         if (miss := miss_in(loans, candidate.is_member & candidate.is_confirming))
-        and miss.ratio.std_error**-2 >= FEWEST_EXPECTED
+        and miss.expected >= FEWEST_EXPECTED * loans.weight_of_a_bad
     ]
     p_values = [candidate.p_value(miss) for candidate, miss in tested]
     corrected = multipletests(p_values, method="holm")[1] if tested else []
@@ -76,6 +78,8 @@ def find_blind_spots(
         if p_value > FALSE_FLAG_RATE or not candidate.is_material(miss, material_ratio):
             continue
         earlier = explained[candidate.has_too_many]
+        if earlier[candidate.is_member].mean() > _REPEAT_SHARE:
+            continue
         own = miss_in(loans, candidate.is_member & candidate.is_confirming & ~earlier)
         if (
             own
@@ -116,7 +120,7 @@ def _spot(
         labels = dict.fromkeys(variables[part.variable].label for part in candidate.conditions)
     else:
         traits = cluster_traits(clusters, candidate.cluster, variables)
-        name = f"Cluster {candidate.cluster + 1} ({', '.join(traits.values())})"
+        name = f"Cluster {candidate.cluster + 1} ({'; '.join(traits.values())})"
         labels = dict.fromkeys(traits)
     return Spot(
         name=name,

@@ -8,7 +8,7 @@ from scipy import special
 from loanscore.measures.calibration import shared_shock_rate
 from loanscore.models.plain import Plain
 from loanscore.monitoring.baseline import AgeBaseline
-from loanscore.monitoring.policy import Policy, Verdict
+from loanscore.monitoring.policy import WATCH_P, Policy, Verdict
 from loanscore.monitoring.readings import AgeReading
 
 _SHOCKS = np.linspace(-7, 7, 113)
@@ -48,7 +48,7 @@ def check_level(
 
     verdict: Verdict = "stable"
     material = policy.report.material_level_ratio
-    if not 1 / material < ratio < material and p_value(expected) < threshold:
+    if not 1 / material < ratio < material and p_value(expected) < max(WATCH_P, threshold):
         edge = min(expected / loans * baseline.level_range[int(ratio > 1)], 1)
         correlation = policy.monitor.shock_correlation
         rates = np.array([shared_shock_rate(edge, correlation, q) for q in special.ndtr(_SHOCKS)])

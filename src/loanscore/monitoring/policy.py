@@ -17,6 +17,8 @@ BUDGET_SHARES: dict[Kind, float] = {
     "migration": 0.1,
 }
 """The ranking gets most, because bads are scarce. The last two are tested on every loan."""
+WATCH_P = 0.001
+"""A material change this unlikely is worth watching, though the budget allows it no alarm."""
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from loanscore.models.plain import Plain
 from loanscore.monitoring.baseline import AgeBaseline
 from loanscore.monitoring.capture import Capture
-from loanscore.monitoring.policy import Policy, Verdict, fisher_fewer, worst
+from loanscore.monitoring.policy import WATCH_P, Policy, Verdict, fisher_fewer, worst
 from loanscore.monitoring.readings import AgeReading
 
 POOLS = (1, 3, 12)
@@ -52,8 +52,11 @@ def check_ranking(
         verdict: Verdict = (
             "stable" if visible <= policy.monitor.widest_visible_fall else "too_early"
         )
+        is_material = is_still_low and before.ks - pool.ks >= material
         if p_value < threshold:
-            verdict = "alarm" if is_still_low and before.ks - pool.ks >= material else "watch"
+            verdict = "alarm" if is_material else "watch"
+        elif p_value < WATCH_P and is_material:
+            verdict = "watch"
         checks.append(
             RankingCheck(
                 verdict=verdict, vintages=size, ks=pool.ks, p_value=p_value, visible_fall=visible

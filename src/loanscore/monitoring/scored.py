@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -43,6 +44,11 @@ class ScoredLoans:
     @property
     def effective_loans(self) -> float:
         return float(self.weights.sum() ** 2 / self.squares.sum())
+
+    @cached_property
+    def weight_of_a_bad(self) -> float:
+        """How many weighted bads carry the evidence of one."""
+        return float((self.squares @ self.risk) / (self.weights @ self.risk))
 
     @property
     def is_bad(self) -> np.ndarray:

@@ -14,11 +14,12 @@ from loanscore.models.variables import Category, Number
 from loanscore.monitoring.scored import ScoredLoans
 from loanscore.monitoring.spots import Condition, in_slice
 
-SMALLEST_SHARE, LARGEST_SHARE = 0.01, 0.5
+SMALLEST_SHARE = 0.01
+_LARGEST_SHARES = (0.08, 0.5, 0.5)
+"""Of each slice in turn. A small one comes first, or a broad, mild miss would swallow it."""
 FEWEST_EXPECTED = 10
 _CUTS = 20
 _MOST_LEVELS = 20
-_SLICES_EACH_WAY = 3
 _WEAKEST = 7.0
 """The smallest deviance, which is about z squared, that makes a slice a candidate."""
 _PRICE_OF_SECOND, _PRICE_OF_THIRD = 2.0, 10.0
@@ -33,9 +34,9 @@ def search_slices(loans: ScoredLoans) -> Iterator[Slice]:
     everything = grid.pair_totals(np.arange(len(loans)))
     for direction in (1, -1):
         totals, is_left = everything, np.ones(len(loans), bool)
-        for _ in range(_SLICES_EACH_WAY):
-            if not (found := grid.best_slice(totals, is_left, direction)):
-                break
+        for largest in _LARGEST_SHARES:
+            if not (found := grid.best_slice(totals, is_left, direction, largest)):
+                continue
             yield found
             is_taken = is_left & in_slice(found, loans.values)
             totals = totals - grid.pair_totals(np.flatnonzero(is_taken))
@@ -63,7 +64,7 @@ class _Grid:
             (np.ones(len(columns)), columns, starts), (len(loans), width)
         )
         # On the scale of the evidence, whatever the unit of the weights.
-        weight = loans.weights * (loans.weights @ loans.risk) / (loans.squares @ loans.risk)
+        weight = loans.weights / loans.weight_of_a_bad
         self._amounts = np.array(
             [weight * loans.is_bad, weight * loans.risk, weight / weight.sum()]
         )
@@ -76,10 +77,13 @@ class _Grid:
         by_cell = [(across @ cells.multiply(x[rows, None])).toarray() for x in self._amounts]
         return self._unions @ np.array(by_cell) @ self._unions.T
 
-    def best_slice(self, totals: np.ndarray, is_left: np.ndarray, direction: int) -> Slice:
+    def best_slice(
+        self, totals: np.ndarray, is_left: np.ndarray, direction: int, largest: float
+    ) -> Slice:
         if not self._conditions:
             return ()
         merit = self._deviance(totals, direction) - _PRICE_OF_SECOND * (1 - np.eye(totals.shape[1]))
+        merit[totals[2] > largest] = 0
         first, second = np.unravel_index(merit.argmax(), merit.shape)
         if merit[first, second] < _WEAKEST:
             return ()
@@ -96,7 +100,7 @@ class _Grid:
         """The binomial deviance of slices that miss in this direction, and are of a usable size."""
         actual, expected, share = totals.clip(min=0)
         loans = share * self._mean_weight
-        is_usable = (share >= SMALLEST_SHARE) & (share <= LARGEST_SHARE)
+        is_usable = share >= SMALLEST_SHARE
         is_usable &= (expected >= FEWEST_EXPECTED) & (direction * (actual - expected) > 0)
         goods, expected_goods = (loans - actual).clip(min=0), (loans - expected).clip(min=1e-9)
         deviance = special.kl_div(actual, expected) + special.kl_div(goods, expected_goods)

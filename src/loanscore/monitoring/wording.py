@@ -13,7 +13,7 @@ _DISTINCT = 0.5
 
 
 def slice_words(conditions: Sequence[Condition], variables: Variables) -> str:
-    return ", ".join(_condition_words(part, variables[part.variable]) for part in conditions)
+    return "; ".join(_condition_words(part, variables[part.variable]) for part in conditions)
 
 
 def _condition_words(condition: Condition, variable: Number | Category) -> str:
@@ -37,8 +37,10 @@ def cluster_traits(clusters: Clusters, cluster: int, variables: Variables) -> di
         variable = variables[axis.variable]
         if isinstance(variable, Category) and axis.level is not None:
             level = variable.describe(variable.levels[axis.level])
-            words = f"{'mostly' if distance > 0 else 'seldom'} {level}"
+            words = f"{'is' if distance > 0 else 'is not'} {level}"
         else:
-            words = f"near {float(f'{axis.mean + distance * axis.scale:.3g}'):,.10g}"
+            amount = float(f"{axis.mean + distance * axis.scale:.3g}")
+            is_whole = isinstance(variable, Number) and not any(q % 1 for q in variable.quantiles)
+            words = f"near {round(amount) if is_whole else amount:,.10g}"
         traits.setdefault(variable.label, f"{variable.label} {words}")
     return traits

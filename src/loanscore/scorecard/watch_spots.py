@@ -96,7 +96,7 @@ def review_spots(
         clusters=tuple(
             ClusterRow(
                 number=n + 1,
-                words=", ".join(cluster_traits(known.clusters, n, card.equation.by_name).values()),
+                words="; ".join(cluster_traits(known.clusters, n, card.equation.by_name).values()),
                 position=tuple(places[n]),
                 guide_value=_mean_of(guide, seen, nearest == n) if guide else None,
                 training=baseline.training_accuracy[n],

@@ -76,6 +76,6 @@ def _dated_loans(card: Scorecard, path: Path, settings: Settings) -> Loans:
             )
     if VINTAGE not in loans.frame:
         raise InputError(
-            f"{path}: monitoring goes by vintage, so name the date column with --date or table.date."
+            f"{path}: monitoring goes by vintage. Name the date column with --date or table.date."
         )
     return loans
