@@ -100,7 +100,7 @@ class BlindSpots(Plain):
     def members(self, values: Values) -> list[np.ndarray]:
         """For each spot, which loans are in it. Spots may overlap."""
         has_cluster = any(spot.cluster is not None for spot in self.spots)
-        nearest = self.clusters.nearest(values) if has_cluster else None
+        nearest = self.clusters.nearest(values) if has_cluster else np.empty(0)
         return [
             in_slice(spot.conditions, values) if spot.conditions else nearest == spot.cluster
             for spot in self.spots

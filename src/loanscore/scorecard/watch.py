@@ -138,7 +138,7 @@ def _row(judgement: Judgement) -> dict[str, Any]:
         "ks": at.ks.value if at and at.ks else None,
         "psi": judgement.population.score.psi,
         "verdict": judgement.verdict,
-        **judgement.verdicts,
+        **{str(kind): verdict for kind, verdict in judgement.verdicts.items()},
         "loans": vintage.loans,
         "bads": at.bads if at else None,
         "mean_pd": vintage.mean_pd,

@@ -22,6 +22,7 @@ from loanscore.scorecard.watch_loans import BAD_AGE, outcome_columns, scored
 FOLDS = 5
 MOST_LOANS = 200_000
 _FEWEST_BADS = 2 * FOLDS
+_MOST_LEVELS = 60
 
 
 def with_baseline(card: Scorecard, loans: Loans, settings: Settings) -> Scorecard:
@@ -60,6 +61,7 @@ def _was_fitted(card: Scorecard, loans: Loans) -> np.ndarray:
 def _out_of_fold(card: Scorecard, loans: Loans, values: Values) -> np.ndarray:
     """Each loan's PD from the model's own terms, estimated without its fold."""
     terms = [Term(bases=tuple(map(_unweighed, term.bases))) for term in card.equation.terms]
+    terms = [term for term in terms if term.width]  # a variable with one bin has no column left
     start = np.array(card.equation.coefficients) if tuple(terms) == card.equation.terms else None
     fold, risk = folds(loans.keys, FOLDS), np.empty(len(loans))
     sample = replace(loans.sample(), cluster=None)
@@ -71,10 +73,11 @@ def _out_of_fold(card: Scorecard, loans: Loans, values: Values) -> np.ndarray:
 
 
 def _unweighed(basis: Basis) -> Basis:
-    """A weight of evidence holds the outcomes of every fold, so each bin is estimated afresh."""
+    """Weights of evidence and groups of levels hold every fold's outcomes, so both are undone."""
     if not evidence_of(basis):
         return basis
     if isinstance(basis, Levels):
-        names = tuple(map(str, range(max(basis.node_of_level))))
-        return basis.model_copy(update={"evidence": None, "names": names, "centres": ()})
+        nodes = tuple(min(level, _MOST_LEVELS) for level in range(len(basis.node_of_level)))
+        names = tuple(map(str, range(max(nodes) + 1)))
+        return Levels(variable=basis.variable, node_of_level=nodes, names=names)
     return basis.model_copy(update={"evidence": None})

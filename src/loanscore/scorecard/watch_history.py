@@ -85,5 +85,5 @@ def _figures(reading: VintageReading) -> dict[Age, Figures]:
 def history_path(workspace: Workspace, card: Scorecard, *, of_tables: bool) -> Path:
     """Tables and the lake may name the same vintage for other loans, so each has its own."""
     contents = short_id(card.equation.model_dump(), card.baseline and card.baseline.model_dump())
-    name = "-".join(filter(None, [(card.id or "").isalnum() and card.id, contents]))
+    name = f"{card.id}-{contents}" if card.id and card.id.isalnum() else contents
     return workspace.monitoring / (name + "-tables" * of_tables) / "history.json"

@@ -8,8 +8,8 @@ import polars as pl
 from loanscore.conf.data import LabelSettings
 from loanscore.data.outcomes import bad_age, label_columns
 from loanscore.monitoring.scored import Age, ScoredLoans
+from loanscore.schemas.fields import recognise
 from loanscore.scorecard.card import Scorecard
-from loanscore.scorecard.columns import find
 from loanscore.scorecard.grading import cleaned_loans
 from loanscore.scorecard.loans import IS_BAD, OURS, VINTAGE, WEIGHT, Loans
 
@@ -42,6 +42,9 @@ def scored(card: Scorecard, loans: Loans, outcomes: Mapping[Age, str]) -> Scored
     """`outcomes` names the column for each age, youngest first."""
     equation, frame, cleaned = card.equation, loans.frame, cleaned_loans(card, loans)
     risk = equation.probability(equation.index(cleaned.values, len(loans)))
+    states = (
+        name for name in loans.columns if (field := recognise(name)) and field.name == "state"
+    )
 
     def numbered(column: str | None) -> np.ndarray | None:
         if column is None or column not in frame:
@@ -58,5 +61,5 @@ def scored(card: Scorecard, loans: Loans, outcomes: Mapping[Age, str]) -> Scored
         weight=frame[WEIGHT].to_numpy() if WEIGHT in frame else None,
         weight_kind=loans.weight_kind,
         vintage=numbered(VINTAGE),
-        region=numbered(find("state", loans.columns)),
+        region=numbered(next(states, None)),
     )

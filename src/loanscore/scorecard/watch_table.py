@@ -38,6 +38,11 @@ def table_entries(
     loans, unfinished = loans.where(~card.fitted.among(loans.keys)), []
     for vintage in watched(card, loans.vintages):
         part = loans.where(pl.col(VINTAGE) == vintage)
+        if vintage in history.entries and len(part) < history.entries[vintage].reading.loans:
+            history.notes.append(
+                f"{vintage} has fewer loans than before. A table replaces each vintage that it "
+                "holds, so it must have all of that vintage's loans so far."
+            )
         known = part.frame[IS_BAD].count() / len(part)
         unfinished += [vintage] * (0 < known < _LABELLED_SHARE)
         outcomes = {at.age: IS_BAD for at in baseline.ages[-1:] if known >= _LABELLED_SHARE}

@@ -1,0 +1,35 @@
+import polars as pl
+import pytest
+from planted import mortgages
+
+import loanscore
+from loanscore.report.dashboard import dashboard
+from loanscore.scorecard.watch import announce, read_new, watch
+from loanscore.workspace import Workspace
+
+
+@pytest.fixture(scope="session")
+def development():
+    return mortgages(20_000).with_columns(vintage=pl.lit("2010Q1"))
+
+
+@pytest.fixture(scope="session")
+def card(development):
+    return loanscore.build_scorecard(development)
+
+
+@pytest.fixture
+def monitor(tmp_path):
+    """What the flow does, without Prefect. The result also has the `watch` and the `page`."""
+
+    def run(card, table=None, settings=None, workspace=tmp_path):
+        stored, chosen, path = Workspace(workspace), loanscore.load_settings(settings), None
+        if table is not None:
+            table.write_parquet(path := tmp_path / "later.parquet")
+        history, read = read_new(card, stored, chosen, path)
+        found = watch(card, history, chosen)
+        result = announce(found, history, history.with_name("dashboard.html"), stored)
+        rows = {row["vintage"]: row for row in result["vintages"]}
+        return result | rows | {"watch": found, "read": read, "page": lambda: dashboard(found)}
+
+    return run

@@ -1,0 +1,92 @@
+"""Synthetic agency files, as vintages arrive and age."""
+
+import shutil
+from datetime import date
+
+import polars as pl
+import pytest
+from pages import text_of
+
+import loanscore
+from loanscore.data.ingest import ingest
+from loanscore.data.labels import scan_loans
+from loanscore.scorecard.agency_loans import development_loans
+from loanscore.scorecard.building import develop
+from loanscore.scorecard.provenance import provenance_of
+from loanscore.scorecard.watch_baseline import with_baseline
+from loanscore.workspace import Workspace
+
+
+def deliver(root, vintages, cutoff, loans=3_000):
+    folder = root / "files" / f"{vintages[0]}-{cutoff}"
+    loanscore.simulate(
+        folder, vintages=vintages, loans_per_vintage=loans, cutoff=cutoff, packing="text"
+    )
+    ingest([folder], Workspace(root))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    root = tmp_path_factory.mktemp("built")
+    deliver(root, ["2003Q1"], "2007-06", 12_000)
+    shutil.rmtree(root / "files")
+    settings = loanscore.load_settings({"model": {"formula": "fico + ltv_pct + borrowers"}})
+    loans, population = development_loans(Workspace(root), None, settings)
+    card = develop(loans, population.target, settings)
+    card = card.model_copy(update={"provenance": provenance_of(population, settings)})
+    return root, with_baseline(card, loans, settings)
+
+
+@pytest.fixture
+def model(built, tmp_path):
+    shutil.copytree(built[0], tmp_path, dirs_exist_ok=True)
+    return built[1]
+
+
+def test_each_vintage_is_graded_at_the_age_it_has_reached(model, monitor, tmp_path):
+    assert "No loan is later" in text_of(monitor(model)["page"]())
+    files = deliver(tmp_path, ["2004Q1", "2005Q1", "2006Q1"], "2006-06")
+    result = monitor(model)
+    assert [row["age_months"] for row in result["vintages"]] == [24, 12, 0]
+    assert result["2006Q1"]["verdict"] == "too_early"
+
+    labelled = loanscore.read_loans(*files.glob("*2004*"), window_months=24)
+    row, course = result["2004Q1"], result["watch"].history.entries["2004Q1"].course
+    assert row["bads"] == labelled["is_bad"].sum()
+    assert row["ks"] == pytest.approx(loanscore.evaluate(model, labelled).ks)
+    assert course.curve[23] == pytest.approx(labelled["is_bad"].mean(), rel=0.02)
+    final = loanscore.simulate_loans(["2004Q1"], 3_000)["true_pd"].mean()
+    projected = result["watch"].judgements[0].oldest.projected_bad_rate
+    assert projected.low < final < projected.high
+
+    loans = scan_loans(Workspace(tmp_path)).filter(vintage="2004Q1").collect()
+    month = pl.col("first_payment_month").dt.offset_by(pl.format("{}mo", pl.col("dpd60_age") - 1))
+    assert course.months[date(2006, 3, 1)][0] == len(loans.filter(month == date(2006, 3, 1))) > 0
+    page = result["page"]()
+    assert "Synthetic data" in page and "provisional" in page and "<script" not in page
+
+
+def test_only_what_has_changed_is_read_and_ageing_is_no_revision(model, monitor, tmp_path):
+    deliver(tmp_path, ["2005Q1"], "2008-06")
+    assert monitor(model)["read"] == ["2005Q1"]
+    deliver(tmp_path, ["2007Q1"], "2007-06")
+    assert monitor(model)["read"] == ["2007Q1"]
+    assert monitor(model)["read"] == []
+    deliver(tmp_path, ["2007Q1"], "2012-01")
+    result = monitor(model)
+    assert result["read"] == ["2007Q1"] and "2005Q1" not in result["revised"]
+    assert all(revision.before.age == 0 for revision in result["watch"].history.revisions)
+    assert result["2007Q1"]["age_months"] == 48
+    assert result["2007Q1"]["verdict"] == "alarm" != result["2005Q1"]["verdict"]
+
+
+def test_a_model_built_in_python_is_watched_once_bad_is_defined(model, monitor, tmp_path):
+    frame = loanscore.simulate_loans(["2003Q1"], 6_000).select(
+        "loan_id", "vintage", "fico", "is_bad"
+    )
+    card = loanscore.build_scorecard(frame)
+    deliver(tmp_path, ["2004Q1", "2007Q1"], "2009-06")
+    result = monitor(card, settings={"label": {"window_months": 48}})
+    assert [row["age_months"] for row in result["vintages"]] == [48, 0]
+    assert 0.8 < result["2004Q1"]["actual_to_expected"] < 1.25
