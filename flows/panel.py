@@ -1,0 +1,20 @@
+"""The lake's histories to a loan-month panel."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect import flow
+
+from loanscore.conf.settings import Settings
+from loanscore.data.scratch import draft_folder
+from loanscore.flows.ingest import ingested
+from loanscore.tasks.panel import report, sample
+from loanscore.workspace import Workspace
+
+
+@flow(name="panel", flow_run_name="panel", validate_parameters=False)
+def panel_flow(paths: list[Path], workspace: Path, settings: Settings, out: Path) -> dict[str, Any]:
+    """Sample the agency files in `paths`, or the whole lake."""
+    source = ingested(paths, workspace, settings)
+    with draft_folder(Workspace(workspace)) as draft:
+        return report(sample(source, workspace, settings, out.absolute(), draft), workspace)

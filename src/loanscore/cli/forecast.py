@@ -1,0 +1,98 @@
+"""The command that forecasts the loans on the books."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from loanscore.cli import options as o
+from loanscore.cli.output import figure, print_json, print_table
+from loanscore.cli.panel import Seed, Slices, listed
+
+_MEASURES = {
+    "defaulted": "Defaulted",
+    "prepaid": "Prepaid",
+    "serious": "90+ days past due",
+    "loss_share": "Loss / balance",
+}
+
+
+def _month(words: str) -> Any:
+    return typer.Option(metavar="YYYY-MM", help=words)
+
+
+def forecast(
+    paths: o.Paths = None,
+    horizon: Annotated[int | None, typer.Option(help="Months to forecast (60).")] = None,
+    as_of: Annotated[str | None, _month("The month to start from; by default the last.")] = None,
+    backtest_from: Annotated[
+        str | None, _month("The month that the back-test starts from.")
+    ] = None,
+    fit_until: Annotated[str | None, _month("Fit on no outcome after this month.")] = None,
+    formula: Annotated[str | None, typer.Option(help="Your own terms for the states.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An earlier forecast's model.json to reuse.")
+    ] = None,
+    rows: Annotated[int | None, typer.Option(help="The size of the panel (150,000).")] = None,
+    loans: Annotated[
+        int | None, typer.Option(help="The most loans to follow; more are sampled (20,000).")
+    ] = None,
+    slices: Slices = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write every loan's months.")
+    ] = None,
+    macro: o.MacroPaths = None,
+    seed: Seed = None,
+    workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
+    config: o.Config = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Forecast delinquency, prepayment, default and loss under base and stress scenarios."""
+    from loanscore.conf.settings import load_settings
+    from loanscore.flows.runtime import prefect_runtime
+    from loanscore.workspace import Workspace
+
+    settings = load_settings(config).changed(
+        macro=o.macro_paths(macro),
+        forecast={"horizon_months": horizon, "as_of": as_of, "backtest_from": backtest_from}
+        | {"fit_until": fit_until, "formula": formula, "rows": rows, "loans": loans}
+        | {"slices": listed(slices), "seed": seed},
+    )
+    paths, saved = o.existing(paths), o.existing([model])[0] if model else None
+    if out:
+        o.safe_output(out, workspace, [*paths, config, model, *map(Path, settings.macro.paths)])
+    with prefect_runtime(Workspace(workspace)):
+        from loanscore.flows.forecast import forecast_flow
+
+        result = forecast_flow(paths, workspace, settings, saved, out and out.absolute())
+    if out:
+        result["out"] = out.absolute()
+    return print_json(result) if as_json else _print(result)
+
+
+def _print(result: dict[str, Any]) -> None:
+    print(
+        "{loans:,.0f} {}loans with a balance of ${balance_usd:,.0f} in {as_of:%Y-%m}, after "
+        "{horizon_months} months:".format("synthetic " * result["synthetic"], **result)
+    )
+    print_table(
+        ["Scenario", *_MEASURES.values(), "Loss, $"],
+        (
+            [
+                name,
+                *(figure(found[key], ".2%") for key in _MEASURES),
+                figure(found["loss_usd"], ",.0f"),
+            ]
+            for name, found in result["scenarios"].items()
+        ),
+    )
+    if past := result["backtest"]:
+        print("Back-test from {as_of:%Y-%m}, after {months} months:".format(**past))
+        print_table(
+            ["Measure", "Forecast", "Actual", "[95% conf.", "interval]"],
+            (
+                [_MEASURES[name], *(f"{value:.2%}" for value in found.values())]
+                for name, found in past["measures"].items()
+            ),
+        )
+    print("Model:  {model}\nCurves: {curves}\nReport: {report}".format(**result))

@@ -1,0 +1,189 @@
+"""Fit frozen terms to an outcome with several classes, and predict each class's probability."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import polars as pl
+from pydantic import model_validator
+from scipy import special
+
+from loanscore.errors import InputError
+from loanscore.models.covariance import error_kind
+from loanscore.models.design import Design
+from loanscore.models.equation import needed_by
+from loanscore.models.estimation import independent_columns
+from loanscore.models.formula_terms import MAX_COEFFICIENTS, Frozen
+from loanscore.models.multinomial import Softmax, log_shares, outer_sum
+from loanscore.models.plain import Plain
+from loanscore.models.sample import ErrorKind, Sample, WeightKind
+from loanscore.models.solver import Solution, inverse, maximise
+from loanscore.models.terms import Term
+from loanscore.models.variables import Cleaned, Variable, clean
+
+_PILOT_ROWS_PER_CLASS = 600
+_RUNAWAY_ERROR = 1e3
+"""A standard error, in log-odds per standard deviation, that no finite estimate has."""
+_SEPARATION_RIDGE = 0.1
+
+
+class MultinomialFit(Plain):
+    """P(class j) ∝ exp(x′βⱼ), with β = 0 for the first class."""
+
+    variables: tuple[Variable, ...]
+    terms: tuple[Term, ...]
+    classes: tuple[str, ...]
+    coefficients: tuple[tuple[float, ...], ...]
+    """A row for each class but the first, for the population: without any offset."""
+    std_errors: tuple[tuple[float, ...], ...]
+    errors: ErrorKind
+    weight_kind: WeightKind | None
+    sampling_rates: tuple[float, ...] | None
+    """By class, if the fit was corrected with their logarithms as offsets."""
+    ridge: float
+    rows: int
+    observations: float
+    log_likelihood: float
+    null_log_likelihood: float
+    steps: int
+    aliased: tuple[str, ...]
+    separated: tuple[str, ...]
+    """Coefficients with no finite maximum. If there are any, the fit has a ridge penalty."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if np.shape(self.coefficients) != (len(self.classes) - 1, len(self.labels)):
+            raise ValueError("the coefficients, terms and classes do not match")
+        if not np.isfinite(self.coefficients).all():
+            raise ValueError("a coefficient is not finite")
+        return self
+
+    @property
+    def labels(self) -> list[str]:
+        return _labels(self.terms)
+
+    @property
+    def inputs(self) -> list[str]:
+        return [variable.name for variable in self.variables if not variable.sources]
+
+    def clean(self, frame: pl.DataFrame) -> Cleaned:
+        return clean(self.variables, frame)
+
+    def probabilities(self, cleaned: Cleaned) -> np.ndarray:
+        """A row a loan and a column a class."""
+        design = Design.of(self.terms, cleaned.values, cleaned.rows)
+        return np.exp(log_shares(design.times(np.array(self.coefficients).T)))
+
+
+def fit_multinomial(
+    frozen: Frozen,
+    classes: np.ndarray,
+    names: Sequence[str],
+    sample: Sample,
+    *,
+    errors: ErrorKind | None = None,
+    sampling_rates: np.ndarray | None = None,
+    ridge: float = 0.0,
+) -> MultinomialFit:
+    """`classes` are positions in `names`, and `sample.is_bad` marks all but the first.
+
+    If class j was kept at the rate rⱼ, ln rⱼ is an offset in the fit and not in the predictions.
+    `ridge` is the penalty on each standardised slope.
+    """
+    if len(names) < 2:
+        raise InputError("The target has only one value, so no model can be fitted.")
+    kind, weight = error_kind(sample, errors), sample.on_information_scale().weights
+    whole = Design.of(frozen.terms, frozen.values, sample.rows, centre=True)
+    if (size := whole.width * (len(names) - 1)) > MAX_COEFFICIENTS:
+        raise InputError(
+            f"{len(names):,} classes and {whole.width:,} columns make {size:,} coefficients, over "
+            f"the limit of {MAX_COEFFICIENTS:,}. Merge classes, or use fewer terms."
+        )
+    kept = independent_columns(whole, sample)
+    design = whole.keeping(kept)
+    offset = np.zeros(len(names)) if sampling_rates is None else np.log(sampling_rates)
+    likelihood = Softmax(design, classes, weight, offset)
+    moments = design.gram(weight) / weight.sum()
+    variances = np.tile(np.diag(moments) - moments[0] ** 2, len(names) - 1).clip(min=0)
+
+    solution = _solve(likelihood, offset, ridge * variances, variances)
+    bread = inverse(likelihood.exact_information(solution.theta) + solution.penalty)
+    runaway = (np.diag(bread) * variances > _RUNAWAY_ERROR**2) & (ridge == 0)
+    if runaway.any():
+        ridge = _SEPARATION_RIDGE
+        solution = _solve(likelihood, offset, ridge * variances, variances)
+        bread = inverse(likelihood.exact_information(solution.theta) + solution.penalty)
+    if not solution.converged:
+        raise InputError(
+            f"The fit did not converge in {solution.steps} steps. Merge rare classes, or remove "
+            "terms that only a few rows inform."
+        )
+    spread = _covariance(likelihood, sample, solution, bread, kind)
+    expand = np.eye(whole.width)[:, kept] @ design.uncentring
+    places = np.split(np.arange(len(solution.theta)), len(names) - 1)
+    labels, totals = np.array(_labels(frozen.terms)), np.bincount(classes, sample.weights)
+    in_order = [f"{name}: {label}" for name in names[1:] for label in labels[kept]]
+    return MultinomialFit(
+        variables=needed_by(frozen.terms, frozen.variables),
+        terms=tuple(frozen.terms),
+        classes=tuple(names),
+        coefficients=tuple(tuple(expand @ solution.theta[place]) for place in places),
+        std_errors=tuple(
+            tuple(np.sqrt(np.diag(expand @ spread[np.ix_(p, p)] @ expand.T).clip(min=0)))
+            for p in places
+        ),
+        errors=kind,
+        weight_kind=None if sample.weight is None else sample.weight_kind,
+        sampling_rates=None if sampling_rates is None else tuple(sampling_rates),
+        ridge=ridge,
+        rows=sample.rows,
+        observations=sample.observations,
+        log_likelihood=likelihood.value(solution.theta) * totals.sum() / weight.sum(),
+        null_log_likelihood=-totals.sum() * special.entr(totals / totals.sum()).sum(),
+        steps=solution.steps,
+        aliased=tuple(labels[~kept].tolist()),
+        separated=tuple(np.array(in_order)[runaway].tolist()),
+    )
+
+
+def _labels(terms: Sequence[Term]) -> list[str]:
+    return ["Intercept", *(label for term in terms for label in term.labels)]
+
+
+def _solve(
+    likelihood: Softmax, offset: np.ndarray, penalty: np.ndarray, variances: np.ndarray
+) -> Solution:
+    """On a large sample, a pilot on some rows of each class supplies the start."""
+    classes, start = likelihood.classes, likelihood.start()
+    strides = (np.bincount(classes) // _PILOT_ROWS_PER_CLASS).clip(1, 10)
+    order = np.argsort(classes, kind="stable")
+    rank = np.arange(len(classes)) - classes[order].searchsorted(classes[order])
+    rows = np.sort(order[rank % strides[classes[order]] == 0])
+    if 2 * len(rows) < len(classes):
+        weight = (likelihood.weight * strides[classes])[rows]
+        pilot = Softmax(likelihood.design.taking(rows), classes[rows], weight, offset)
+        start = maximise(pilot, start, penalty=np.diag(penalty + variances), tolerance=10).theta
+    # A penalised fit is for prediction, which the last digits of its coefficients do not move.
+    tolerance = 1e-2 if penalty.any() else 1e-12
+    return maximise(likelihood, start, penalty=np.diag(penalty), tolerance=tolerance)
+
+
+def _covariance(
+    likelihood: Softmax, sample: Sample, solution: Solution, bread: np.ndarray, kind: ErrorKind
+) -> np.ndarray:
+    """As `covariance.covariance`, with a residual for each class."""
+    if kind in ("hessian", "expected"):
+        return bread
+    residuals, weight = likelihood.residuals(solution.theta), likelihood.weight
+    if sample.cluster is not None:
+        clusters, member_of = np.unique(sample.cluster, return_inverse=True)
+        if len(clusters) < 2:
+            raise InputError("Cluster errors need at least two clusters.")
+        sums = np.hstack([likelihood.design.group_sums(weight * r, member_of) for r in residuals.T])
+        meat, units = sums.T @ sums, float(len(clusters))
+    else:
+        power = 2 if sample.has_sampling_weights else 1
+        meat, units = outer_sum(likelihood.design, residuals, weight**power), sample.observations
+    if kind == "opg":
+        return inverse(meat + solution.penalty)
+    return bread @ (meat * units / (units - 1) + solution.penalty) @ bread

@@ -1,0 +1,1 @@
+"""Loan-month panels: samples of as-of months and what followed them, with macro data joined."""
