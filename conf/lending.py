@@ -29,6 +29,8 @@ class PricingSettings(Section):
     """The loss on such a loan, after insurance, over its balance then."""
     exposure: float | None = Field(None, gt=0, le=2)
     """Its balance then, over the original balance."""
+    recovery_formula: str | None = None
+    """Terms for a model of severity on the files' losses, as in "spline(ltv_pct) + mi_pct"."""
     expected_life_years: PositiveFloat = 5
     """Turns an upfront charge into a yearly add-on to the rate."""
     capital_charge_pct: float = Field(0, ge=0)

@@ -8,13 +8,21 @@ from typing import Any, get_args
 
 from pydantic import Field, ValidationError
 
+from loanscore.conf.book import BookSettings
 from loanscore.conf.data import GateSettings, LabelSettings, PoolingSettings
 from loanscore.conf.forecast import ForecastSettings
 from loanscore.conf.lending import PointsSettings, PricingSettings, ReportSettings
-from loanscore.conf.modelling import ModelSettings, SampleSettings, TableSettings, VariableSettings
+from loanscore.conf.modelling import (
+    ModelSettings,
+    RejectSettings,
+    SampleSettings,
+    TableSettings,
+    VariableSettings,
+)
 from loanscore.conf.monitor import MonitorSettings
 from loanscore.conf.panel import MacroSettings, PanelSettings
 from loanscore.conf.section import Section
+from loanscore.conf.serve import ServeSettings
 from loanscore.conf.table_files import TableOptions
 from loanscore.errors import InputError
 
@@ -23,18 +31,21 @@ class Settings(Section):
     label: LabelSettings = LabelSettings()
     gates: GateSettings = GateSettings()
     pooling: PoolingSettings = PoolingSettings()
+    book: BookSettings = BookSettings()
     macro: MacroSettings = MacroSettings()
     panel: PanelSettings = PanelSettings()
     forecast: ForecastSettings = ForecastSettings()
     files: TableOptions = TableOptions()
     table: TableSettings = TableSettings()
     sample: SampleSettings = SampleSettings()
+    rejects: RejectSettings = RejectSettings()
     model: ModelSettings = ModelSettings()
     variables: dict[str, VariableSettings] = Field(default_factory=dict)
     points: PointsSettings = PointsSettings()
     pricing: PricingSettings = PricingSettings()
     report: ReportSettings = ReportSettings()
     monitor: MonitorSettings = MonitorSettings()
+    serve: ServeSettings = ServeSettings()
 
     def changed(self, **sections: Mapping[str, Any]) -> "Settings":
         """These settings with some keys replaced. A key given as None stays as it is."""

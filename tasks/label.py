@@ -8,6 +8,7 @@ from loanscore.scorecard.agency_loans import development_loans
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.loans import Loans
 from loanscore.scorecard.population import Population, save_loans
+from loanscore.scorecard.rejects import with_rejects
 from loanscore.scorecard.table_population import table_population
 from loanscore.scorecard.validation import later_agency_loans, later_table_loans
 from loanscore.tasks.stage import stage, tell
@@ -20,8 +21,10 @@ Source = Path | IngestResult | None
 @stage("label")
 def label(source: Source, root: Path, settings: Settings, draft: Path) -> Path:
     if isinstance(source, Path):
-        return _saved(*table_population(source, settings), draft)
-    return _saved(*development_loans(Workspace(root), _keys(source), settings), draft)
+        loans, population = table_population(source, settings)
+    else:
+        loans, population = development_loans(Workspace(root), _keys(source), settings)
+    return _saved(with_rejects(loans, settings), population, draft)
 
 
 @stage("label")

@@ -43,6 +43,7 @@ def report_later(figures: Path, model: Path, root: Path) -> dict[str, Any]:
     page = Workspace(root).validations / f"{card.id or 'model'}-{name}.html"
     validation.save(page.with_suffix(".json"))
     write_text(page, validation_report(card, validation))
+    review = validation.spot_review
     samples = {name: found.headline() for name, found in validation.beside(card).items()}
     return {
         "model": str(model.absolute()),
@@ -63,6 +64,7 @@ def report_later(figures: Path, model: Path, root: Path) -> dict[str, Any]:
             }
             for v in validation.by_vintage
         ],
+        "new_blind_spots": [spot.words for spot in review.new_spots] if review else [],
         "synthetic": validation.population.is_synthetic,
     }
 

@@ -10,9 +10,11 @@ if TYPE_CHECKING:
     from loanscore.data.labels import read_loans
     from loanscore.data.simulator import simulate, simulate_loans
     from loanscore.data.tables import read_table
-    from loanscore.scorecard.building import build_scorecard, fit
+    from loanscore.forecast.states import StateModel, fit_states
+    from loanscore.sampling.panel.api import read_panel
     from loanscore.scorecard.card import Scorecard, load
     from loanscore.scorecard.evaluation import Evaluation
+    from loanscore.scorecard.from_tables import build_scorecard, compare_links, fit
     from loanscore.scorecard.grading import evaluate
     from loanscore.scorecard.recalibration import recalibrate
 
@@ -21,12 +23,16 @@ _HOMES = {
     "Evaluation": "scorecard.evaluation",
     "Scorecard": "scorecard.card",
     "Settings": "conf.settings",
-    "build_scorecard": "scorecard.building",
+    "StateModel": "forecast.states",
+    "build_scorecard": "scorecard.from_tables",
+    "compare_links": "scorecard.from_tables",
     "evaluate": "scorecard.grading",
-    "fit": "scorecard.building",
+    "fit": "scorecard.from_tables",
+    "fit_states": "forecast.states",
     "load": "scorecard.card",
     "load_settings": "conf.settings",
     "read_loans": "data.labels",
+    "read_panel": "sampling.panel.api",
     "read_table": "data.tables",
     "recalibrate": "scorecard.recalibration",
     "simulate": "data.simulator",
@@ -34,8 +40,9 @@ _HOMES = {
 }
 __all__ = [
     "Evaluation", "GateError", "InputError", "LoanscoreError", "Scorecard", "Settings",
-    "build_scorecard", "evaluate", "fit", "load", "load_settings", "read_loans", "read_table",
-    "recalibrate", "simulate", "simulate_loans",
+    "StateModel", "build_scorecard", "compare_links",
+    "evaluate", "fit", "fit_states", "load", "load_settings",
+    "read_loans", "read_panel", "read_table", "recalibrate", "simulate", "simulate_loans",
 ]  # fmt: skip
 
 

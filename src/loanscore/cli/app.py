@@ -1,10 +1,23 @@
 """The `loanscore` command. Each command imports what it needs, so that --help is quick."""
 
+import os
 import sys
 
 import typer
 
-from loanscore.cli import build, data, fit, models, score, start
+from loanscore.cli import (
+    build,
+    data,
+    fit,
+    forecast,
+    links,
+    models,
+    monitor,
+    panel,
+    score,
+    serve,
+    start,
+)
 from loanscore.cli.output import print_json, start_logging
 from loanscore.errors import InputError, LoanscoreError
 
@@ -23,8 +36,14 @@ for command in (
     data.label,
     build.build,
     build.validate,
+    monitor.monitor,
+    serve.serve,
     score.score,
     fit.fit,
+    links.links,
+    panel.panel,
+    panel.assess,
+    forecast.forecast,
     models.models,
     models.promote,
     models.recalibrate,
@@ -34,6 +53,7 @@ for command in (
 
 
 def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # measures/threads.py says why
     start_logging()
     try:
         app()

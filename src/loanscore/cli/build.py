@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from loanscore.cli import estimation as e
 from loanscore.cli import options as o
 from loanscore.cli.output import print_json, print_samples
 from loanscore.errors import InputError
@@ -34,29 +35,59 @@ def build(
     weight: o.Weight = None,
     weight_kind: o.WeightKind = None,
     group: o.Group = None,
+    macro: o.MacroPaths = None,
+    link: e.Link = None,
+    shapes: e.Shapes = None,
+    scale: e.Scale = None,
+    errors: e.Errors = None,
+    population_rate: e.PopulationRate = None,
+    correction: e.Correction = None,
+    rejects: e.Rejects = None,
+    multiplier: e.Multiplier = None,
+    fractional: e.Fractional = False,
+    recovered: e.Recovered = None,
+    owed: e.Owed = None,
+    bad_amount: e.BadAmount = None,
+    good_amount: e.GoodAmount = None,
     workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
     config: o.Config = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Build a scorecard and its report, from agency files or from a table with --target."""
     from loanscore.conf.settings import load_settings
+    from loanscore.data.tables import column_names
     from loanscore.flows.runtime import prefect_runtime
+    from loanscore.scorecard.panels import for_panel
     from loanscore.workspace import Workspace
 
     settings = load_settings(config).changed(
+        macro=o.macro_paths(macro),
         sample={"vintages": vintages, "out_of_time": out_of_time},
         model={
             "preset": preset,
             "style": style,
             "formula": formula,
             "refit_on_all": refit_on_all or None,
-        },
+        }
+        | {"link": link, "shape": e.shapes_given(shapes), "scale_formula": scale, "errors": errors},
+        rejects={"file": rejects and str(rejects), "odds": multiplier},
         label={"days": days, "window_months": window},
         table={"target": target, "bad_values": bad_values or None, "id": id_column, "date": date}
-        | {"weight": weight, "weight_kind": weight_kind, "group": group},
+        | {"weight": weight, "weight_kind": weight_kind, "group": group}
+        | {
+            "population_rate": population_rate,
+            "correction": correction,
+            "fractional": fractional or None,
+        }
+        | {
+            "recovered": recovered,
+            "owed": owed,
+            "bad_amount": bad_amount,
+            "good_amount": good_amount,
+        },
     )
     paths = o.existing(paths)
-    table = o.lenders_table(paths)
+    table = o.lenders_table(paths, settings)
     if table and not settings.table.target:
         left, tilde, _ = (settings.model.formula or "").partition("~")
         if not tilde:
@@ -65,6 +96,13 @@ def build(
                 "own, name its outcome column with --target."
             )
         settings = settings.changed(table={"target": left.strip().strip("`")})
+    if table:
+        settings = for_panel(settings, column_names(table, settings.files))
+    if not table and settings.table.population_rate:
+        raise InputError(
+            "A population rate is for a table of your own. Agency files are not sampled on their "
+            "outcome."
+        )
     if not table and (settings.table.target or "is_bad") != "is_bad":
         raise InputError(
             "--target is for one table of your own. Agency files are labelled from their histories."
@@ -91,12 +129,17 @@ def validate(
     paths: o.Paths = None,
     model: o.Model = None,
     vintages: o.Vintages = None,
+    age: Annotated[
+        int | None, typer.Option(help="Grade at this age in months, short of the model's window.")
+    ] = None,
     target: o.Target = None,
     bad_values: o.BadValues = None,
     id_column: o.IdColumn = None,
     date: o.DateColumn = None,
     weight: o.Weight = None,
     group: o.Group = None,
+    population_rate: e.PopulationRate = None,
+    macro: o.MacroPaths = None,
     workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
     config: o.Config = None,
     as_json: o.AsJson = False,
@@ -108,19 +151,20 @@ def validate(
     from loanscore.workspace import Workspace
 
     settings = load_settings(config).changed(
+        macro=o.macro_paths(macro),
         sample={"vintages": vintages},
         table={"target": target, "bad_values": bad_values or None, "id": id_column, "date": date}
-        | {"weight": weight, "group": group},
+        | {"weight": weight, "group": group, "population_rate": population_rate},
     )
     if config and not vintages:  # the file's vintages are those that the model was built on
         settings = settings.model_copy(update={"sample": type(settings.sample)()})
     stored, paths = Workspace(workspace), o.existing(paths)
     (file,) = o.existing([model_path(stored, model)])
-    table = o.lenders_table(paths)
+    table = o.lenders_table(paths, settings)
     with prefect_runtime(stored):
         from loanscore.flows.validate import validate_flow
 
-        result = validate_flow(paths, workspace, settings, file, table)
+        result = validate_flow(paths, workspace, settings, file, table, age)
     if as_json:
         return print_json(result)
     print_samples(result)

@@ -73,7 +73,7 @@ def _compare(
         raise InputError(f"Two models can be compared at a time, not {len(ids)}.")
     first, second = (model_path(workspace, name) for name in [*ids, None][:2])
     card, loans = Scorecard.load(first), None
-    if table := o.lenders_table(paths):
+    if table := o.lenders_table(paths, settings):
         loans = later_loans(card, table, settings, also=Scorecard.load(second))
     elif paths:
         loans = agency_loans(

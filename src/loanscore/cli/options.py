@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from loanscore.errors import InputError
+
+if TYPE_CHECKING:
+    from loanscore.conf.settings import Settings
 
 DEFAULT_WORKSPACE = Path("loanscore-workspace")
 
@@ -51,10 +54,21 @@ DateColumn = Annotated[
 Weight = Annotated[
     str | None, typer.Option("--weight", "--weights", metavar="COLUMN", help="A table's weights.")
 ]
-WeightKind = Annotated[str | None, typer.Option(help="sampling (the default) or frequency.")]
+WeightKind = Annotated[
+    str | None, typer.Option(help="sampling (the default), frequency or amount.")
+]
 Group = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Groups to compare outcomes across.")
 ]
+MacroPaths = Annotated[
+    list[Path] | None,
+    typer.Option("--macro", metavar="PATH", help="A macro file or a folder of them. Repeatable."),
+]
+
+
+def macro_paths(paths: Sequence[Path] | None) -> dict[str, list[str] | None]:
+    """The option, as a change to the [macro] settings."""
+    return {"paths": [str(path) for path in existing(paths)] or None}
 
 
 def existing(paths: Sequence[Path] | None) -> list[Path]:
@@ -65,15 +79,14 @@ def existing(paths: Sequence[Path] | None) -> list[Path]:
     return [path.absolute() for path in paths or ()]
 
 
-def lenders_table(paths: Sequence[Path]) -> Path | None:
-    """The path, if it is one file and not in an agency's layout."""
+def lenders_table(paths: Sequence[Path], settings: "Settings") -> Path | None:
+    """The path, if it is one file, and neither an agency's nor a part of the lender's book."""
+    from loanscore.data.book.mapping import is_book_file
     from loanscore.scorecard.scoring import is_agency_path
 
-    return (
-        paths[0]
-        if len(paths) == 1 and paths[0].is_file() and not is_agency_path(paths[0])
-        else None
-    )
+    if len(paths) != 1 or not paths[0].is_file() or is_agency_path(paths[0]):
+        return None
+    return paths[0] if settings.table.target or not is_book_file(paths[0], settings) else None
 
 
 def safe_output(out: Path, workspace: Path, inputs: Sequence[Path | None]) -> Path:

@@ -20,6 +20,7 @@ def score(
     detail: Annotated[
         bool, typer.Option("--detail", help="Add each variable's points against the average loan.")
     ] = False,
+    macro: o.MacroPaths = None,
     workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
     config: o.Config = None,
     as_json: o.AsJson = False,
@@ -34,7 +35,7 @@ def score(
     from loanscore.scorecard.scoring import Scorer
     from loanscore.workspace import Workspace
 
-    settings = load_settings(config).changed(table={"id": id_column})
+    settings = load_settings(config).changed(table={"id": id_column}, macro=o.macro_paths(macro))
     file = model_path(Workspace(workspace), model)
     o.safe_output(out, workspace, [*o.existing([path]), file, config])
     card = Scorecard.load(file)

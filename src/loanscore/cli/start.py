@@ -7,6 +7,7 @@ import typer
 
 from loanscore.cli import options as o
 from loanscore.cli.build import verdict_line
+from loanscore.cli.monitor import print_watch
 from loanscore.cli.output import print_json, print_samples
 from loanscore.errors import InputError
 
@@ -35,7 +36,9 @@ def demo(
     print_samples(result["build"])
     print("\nThe same model on the synthetic loans of 2006 and 2007, which met a housing downturn:")
     print_samples(result["validate"])
-    return print(verdict_line(result["validate"]))
+    print(verdict_line(result["validate"]))
+    print("\nThe monitor, vintage by vintage:")
+    return print_watch(result["monitor"])
 
 
 def init(

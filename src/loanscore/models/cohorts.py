@@ -1,11 +1,14 @@
 """An intercept for each pooled cohort while fitting, and one level for scoring."""
 
 import numpy as np
-from scipy.special import expit
+from scipy.optimize import brentq
 
 from loanscore.models.bases import Levels
 from loanscore.models.design import Design
+from loanscore.models.estimation import Estimation
 from loanscore.models.likelihood import Logit
+from loanscore.models.links import Link
+from loanscore.models.response import response
 from loanscore.models.sample import Sample
 from loanscore.models.solver import maximise
 from loanscore.models.terms import Term
@@ -38,24 +41,43 @@ def level_shift(index: np.ndarray, sample: Sample) -> float:
     return float(maximise(intercept, intercept.start()).theta[0])
 
 
-def to_one_level(
-    design: Design, coefficients: np.ndarray, sample: Sample, scoring: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Replace the cohorts' intercepts by the one that reproduces the pooled bad rate.
+def intercept_shift(
+    link: Link, numerator: np.ndarray, shrink: np.ndarray, weight: np.ndarray, rate: float
+) -> float:
+    """What to add to the intercept, under any link, for the mean PD to equal `rate`."""
 
-    Returns the first `scoring` coefficients, and their derivatives in all the fitted ones.
+    def excess(shift: float) -> float:
+        return float(
+            np.average(link.probability((numerator + shift) * shrink), weights=weight) - rate
+        )
+
+    reach = 0.1
+    while excess(-reach) > 0 or excess(reach) < 0:
+        reach *= 4
+    return float(brentq(excess, -reach, reach, xtol=1e-13))
+
+
+def to_one_level(
+    design: Design, scale: np.ndarray, found: Estimation, sample: Sample, scoring: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Replace the cohorts' intercepts by the one that gives the same mean PD.
+
+    Returns the parameters without the cohorts', and their derivatives in all the fitted ones.
     """
-    jacobian = np.eye(scoring, len(coefficients))
-    if scoring == len(coefficients):
-        return coefficients, jacobian
-    one_level = coefficients * (np.arange(len(coefficients)) < scoring)
-    index = design.times(one_level)
-    shift = level_shift(index, sample)
-    one_level[0] += shift
-    fitted, scored = (
-        design.project(sample.weights * risk * (1 - risk))
-        for risk in (expit(design.times(coefficients)), expit(index + shift))
+    link, weight = found.link, sample.weights / sample.weights.sum()
+    fitted = np.concatenate(
+        [found.coefficients, found.spreads, [link.shapes[name] for name in link.estimated]]
     )
-    fitted[1:scoring] -= scored[1:scoring]
-    jacobian[0] = fitted / scored[0]
-    return one_level[:scoring], jacobian
+    jacobian = np.delete(np.eye(len(fitted)), slice(scoring, design.width), axis=0)
+    parameters = jacobian @ fitted
+    if scoring == design.width:
+        return parameters, jacobian
+    numerator = design.times(np.pad(parameters[:scoring], (0, design.width - scoring)))
+    before = response(link, design.times(found.coefficients), scale, found.spreads, weight)
+    shift = intercept_shift(link, numerator, np.exp(-scale @ found.spreads), weight, before.total)
+    after = response(link, numerator + shift, scale, found.spreads, weight)
+    parameters[0] += shift
+    moved = design.project(before.per_numerator)
+    moved[1:scoring] -= design.project(after.per_numerator)[1:scoring]
+    jacobian[0] = np.append(moved, before.gradient - after.gradient) / after.per_numerator.sum()
+    return parameters, jacobian

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
+from loanscore.measures.threads import in_parallel
 from loanscore.models.bases import Entry, Linear
 from loanscore.models.terms import Locator, Term, spans
 from loanscore.models.variables import Values
 
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 4096
 _WIDE_NODES = 48
 
 
@@ -72,6 +73,12 @@ class Design:
         matrix[0] -= self.shift
         return matrix
 
+    def uncentred(self) -> "Design":
+        """The terms' own columns."""
+        table = self.table.copy()
+        table[0] += self.shift
+        return replace(self, table=table, shift=np.zeros(self.width))
+
     def keeping(self, kept: np.ndarray) -> "Design":
         return replace(self, table=self.table[:, kept], shift=self.shift[kept])
 
@@ -98,18 +105,18 @@ class Design:
     def gram(self, weight: np.ndarray) -> np.ndarray:
         """X′ diag(weight) X, for weights that are not negative."""
         root, plain = np.sqrt(weight), self.plain.shape[1]
-        inner = np.zeros((plain + self.narrow.shape[1],) * 2, order="F")
-        for rows in self._block_rows():
+
+        def of_block(rows: slice) -> np.ndarray:
             block = self.plain[rows] * root[rows, None]
             if self.narrow.shape[1]:
                 nodes = self.narrow[rows]
                 nodes.data *= np.repeat(root[rows], np.diff(nodes.indptr))
                 block = np.hstack([block, nodes.toarray()])
-            by_column = bool(block.flags.f_contiguous)
-            inner = linalg.blas.dsyrk(
-                1.0, block if by_column else block.T, 1.0, inner, trans=by_column, overwrite_c=True
-            )
-        inner += np.triu(inner, 1).T
+            return block.T @ block
+
+        inner = np.zeros((plain + self.narrow.shape[1],) * 2)
+        for part in in_parallel(of_block, list(self._block_rows())):
+            inner += part
         if self.wide.shape[1]:
             weighted = (sparse.diags_array(weight) @ self.wide).T.tocsr()
             cross = np.hstack([weighted @ self.plain, (weighted @ self.narrow).toarray()])
@@ -139,6 +146,12 @@ class Design:
 
     def _block_rows(self) -> Iterator[slice]:
         return (slice(start, start + _BLOCK_ROWS) for start in range(0, self.rows, _BLOCK_ROWS))
+
+
+def dense_columns(terms: Sequence[Term], values: Values, rows: int) -> np.ndarray:
+    """A few terms' columns as one array, with no intercept."""
+    design = Design.of(terms, values, rows)
+    return design.times(np.eye(design.width)[:, 1:])
 
 
 def _node_weights(terms: Sequence[Term], loans: Locator, rows: int) -> sparse.csr_array:

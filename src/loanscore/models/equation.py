@@ -1,12 +1,13 @@
 """Cleaning rules, terms and coefficients: everything needed to turn a loan into a PD."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 from pydantic import model_validator
 
+from loanscore.models.links import Link
 from loanscore.models.plain import Plain
 from loanscore.models.terms import Effect, Locator, Term, spans, turning_points
 from loanscore.models.variables import (
@@ -21,19 +22,26 @@ from loanscore.models.variables import (
 
 
 class Equation(Plain):
-    """PD = G(intercept + the terms' effects)."""
+    """PD = F((intercept + the terms' effects) / exp(the scale terms' effects))."""
 
     variables: tuple[Variable, ...]
     terms: tuple[Term, ...]
     coefficients: tuple[float, ...]
-    link: Literal["logit"] = "logit"
+    link: Link = Link()
+    scale_terms: tuple[Term, ...] = ()
+    scale_coefficients: tuple[float, ...] = ()
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        needed = {name for term in self.terms for name in term.variables}
+        needed = {name for term in self.terms + self.scale_terms for name in term.variables}
         if len(self.coefficients) != len(self.labels) or needed - set(self.by_name):
             raise ValueError("the coefficients, terms and variables do not match")
-        if not np.isfinite(self.coefficients).all():
+        if (
+            len(self.scale_coefficients) != len(self.scale_labels)
+            or list(self.link.shapes) != self.link.free
+        ):
+            raise ValueError("the scale or the link is incomplete")
+        if not np.isfinite(self.coefficients + self.scale_coefficients).all():
             raise ValueError("a coefficient is not finite")
         return self
 
@@ -49,7 +57,11 @@ class Equation(Plain):
     @property
     def traits(self) -> list[Number | Category]:
         """The variables to which effects and reasons are attributed."""
-        used = {trait for term in self.terms for trait in self.traits_of(term.variables)}
+        used = {
+            trait
+            for term in self.terms + self.scale_terms
+            for trait in self.traits_of(term.variables)
+        }
         return [variable for variable in self.variables if variable.name in used]
 
     def traits_of(self, names: Sequence[str]) -> tuple[str, ...]:
@@ -62,30 +74,47 @@ class Equation(Plain):
         return ["Intercept", *(label for term in self.terms for label in term.labels)]
 
     @property
+    def scale_labels(self) -> list[str]:
+        return [f"scale:{label}" for term in self.scale_terms for label in term.labels]
+
+    @property
+    def is_plain_logit(self) -> bool:
+        """Whether the terms' effects add up to the log-odds."""
+        return self.link.is_logit and not self.scale_terms
+
+    @property
     def effects(self) -> list[Effect]:
-        coefficients = np.array(self.coefficients)
-        places = zip(self.terms, spans(self.terms), strict=True)
-        return [term.effect(coefficients[place]) for term, place in places]
+        return _effects(self.terms, self.coefficients)
+
+    @property
+    def scale_effects(self) -> list[Effect]:
+        return _effects(self.scale_terms, (0.0, *self.scale_coefficients))
 
     def clean(self, frame: pl.DataFrame) -> Cleaned:
         return clean(self.variables, frame)
 
+    def numerator(self, values: Values, rows: int) -> np.ndarray:
+        return _total(self.effects, values, rows, self.coefficients[0])
+
+    def shrink(self, values: Values, rows: int) -> np.ndarray:
+        """One over each loan's scale."""
+        return np.exp(-_total(self.scale_effects, values, rows, 0.0))
+
     def index(self, values: Values, rows: int, trait: str | None = None) -> np.ndarray:
-        """The linear index, or only the part of it that involves `trait`."""
-        effects = [
-            effect
-            for term, effect in zip(self.terms, self.effects, strict=True)
-            if trait is None or trait in self.traits_of(term.variables)
-        ]
-        total = np.full(rows, self.coefficients[0] if trait is None else 0.0)
-        for block, loans in Locator.in_blocks(values, rows):
-            for effect in effects:
-                total[block] += effect.of(loans)
-        return total
+        """What the link turns into a PD. With `trait`, it may lack parts that do not
+        involve that.
+        """
+        if self.scale_terms:
+            return self.numerator(values, rows) * self.shrink(values, rows)
+        if trait is None:
+            return self.numerator(values, rows)
+        effects = zip(self.terms, self.effects, strict=True)
+        return _total(
+            [e for term, e in effects if trait in self.traits_of(term.variables)], values, rows, 0.0
+        )
 
     def probability(self, index: np.ndarray) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(-index))
+        return self.link.probability(index)
 
     def predict(self, frame: pl.DataFrame) -> np.ndarray:
         return self.probability(self.index(self.clean(frame).values, frame.height))
@@ -128,6 +157,19 @@ class Equation(Plain):
             riskiest = tried[self.mean_effects(variable.name, tried, values, weight).argmax()]
             variables.append(variable.model_copy(update={"fallback": riskiest.item()}))
         return self.model_copy(update={"variables": tuple(variables)})
+
+
+def _effects(terms: Sequence[Term], coefficients: Sequence[float]) -> list[Effect]:
+    places = zip(terms, spans(terms), strict=True)
+    return [term.effect(np.array(coefficients[place])) for term, place in places]
+
+
+def _total(effects: Sequence[Effect], values: Values, rows: int, first: float) -> np.ndarray:
+    total = np.full(rows, first)
+    for block, loans in Locator.in_blocks(values, rows):
+        for effect in effects:
+            total[block] += effect.of(loans)
+    return total
 
 
 def needed_by(terms: Sequence[Term], variables: Sequence[Variable]) -> tuple[Variable, ...]:

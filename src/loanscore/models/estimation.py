@@ -1,18 +1,26 @@
 """Fit frozen terms to a sample, naming and handling collinearity and separation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, special
 
 from loanscore.errors import InputError
+from loanscore.measures.threads import on_one_blas_thread
 from loanscore.models.covariance import covariance, error_kind
 from loanscore.models.design import Design
-from loanscore.models.likelihood import Firth, Logit
+from loanscore.models.likelihood import Firth, Logit, bernoulli
+from loanscore.models.link_likelihood import Linked
+from loanscore.models.link_search import as_reported, best_solution, linked
+from loanscore.models.links import Link
 from loanscore.models.sample import ErrorKind, Sample
+from loanscore.models.shape_intervals import profile_intervals
 from loanscore.models.solver import Bounds, Solution, inverse, maximise
 
-_PILOT_ROWS = 50_000
+_PILOT_ROWS = 25_000
+_PROFILE_ROWS = 20_000
+"""On more, a shape's likelihood is near enough to quadratic, and profiling it is slow."""
+_LOGIT = Link()
 
 
 @dataclass(frozen=True)
@@ -20,17 +28,21 @@ class Estimation:
     """Arrays run over the design's columns. An aliased column has zeros throughout."""
 
     coefficients: np.ndarray
+    spreads: np.ndarray
+    """The scale's coefficients."""
+    link: Link
     covariance: np.ndarray
+    """Of the coefficients, then the spreads, then the link's estimated shapes."""
     information: np.ndarray
     degrees: np.ndarray
     """Each column's effective degrees of freedom: 1, less what the penalty takes."""
     aliased: np.ndarray
     separated: np.ndarray
-    errors: ErrorKind
     log_likelihood: float
     null_log_likelihood: float
     steps: int
     converged: bool
+    shape_intervals: dict[str, tuple[float, float]]
 
 
 def require_both_outcomes(sample: Sample, what: str = "the loans given") -> None:
@@ -39,6 +51,7 @@ def require_both_outcomes(sample: Sample, what: str = "the loans given") -> None
             raise InputError(f"There is no {outcome} loan among {what}, so no model can be fitted.")
 
 
+@on_one_blas_thread
 def estimate(
     design: Design,
     sample: Sample,
@@ -48,22 +61,25 @@ def estimate(
     bounds: Bounds | None = None,
     start: np.ndarray | None = None,
     offset: np.ndarray | float = 0.0,
+    link: Link = _LOGIT,
+    scale: np.ndarray | None = None,
+    in_full: bool = False,
 ) -> Estimation:
-    """Penalised maximum likelihood. The penalty may be zero.
+    """Penalised maximum likelihood. The penalty may be zero. Every link starts from the logit.
 
     Among columns with no penalty, one that earlier ones explain is left out, and under separation
-    the fit is made again with Firth's penalty.
+    the logit is fitted again with Firth's penalty.
     """
     require_both_outcomes(sample)
     kind, scaled = error_kind(sample, errors), sample.on_information_scale()
+    scale = np.empty((sample.rows, 0)) if scale is None else scale
     free, kept = np.diag(penalty) == 0, np.ones(design.width, bool)
     if has_free_slopes := free[1:].any():
         kept[free] = independent_columns(design.keeping(free), scaled)
     penalty, free = penalty[np.ix_(kept, kept)], free & kept
-    separated = np.zeros(design.width, bool)
     logit = Logit(design.keeping(kept), scaled, offset)
     # From the solver's coefficients to the terms' own.
-    expand = np.eye(design.width)[:, kept] @ logit.design.uncentring
+    expand = design.uncentring[:, kept]
 
     def kept_bounds(theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         assert bounds is not None
@@ -71,34 +87,62 @@ def estimate(
         return rows @ expand, limits
 
     within = kept_bounds if bounds else None
-    solution = _solve(logit, penalty, within, None if start is None else start[kept])
+    start = None if start is None else np.linalg.solve(design.uncentring, start)[kept]
+    solution = _solve(logit, penalty, within, start)
+    separated = np.zeros(design.width, bool)
     if has_free_slopes:
         separated[free] = _diverging(design.keeping(free), logit.risk(solution.theta))
-        if separated.any():
-            solution = maximise(
-                Firth(logit, penalty),
-                logit.start(),
-                penalty=penalty,
-                bounds=within,
-                tolerance=1e-14,
-            )
-    information = logit.information(solution.theta)
-    bread = inverse(information + solution.penalty)
-    spread = covariance(logit, solution.theta, bread, solution.penalty, kind)
-    place = np.eye(design.width)[:, kept]
+    if separated.any():
+        firth = Firth(logit, penalty)
+        solution = maximise(firth, logit.start(), penalty=penalty, bounds=within, tolerance=1e-14)
+
+    slopes, intervals = len(solution.theta), {}
+    likelihood: Logit | Linked = logit
+    if (link.is_logit and not scale.shape[1]) or separated.any():  # only the logit has Firth's fit
+        information, link = logit.information(solution.theta), _LOGIT
+        parameters, jacobian, value = solution.theta, np.eye(slopes), logit.value(solution.theta)
+    else:
+        means = scale.mean(axis=0)
+        likelihood = linked(logit, solution.theta, link, scale - means)
+        solution = best_solution(likelihood, solution.theta, penalty, within)
+        information = likelihood.observed(solution.theta)
+        link, parameters, jacobian = as_reported(likelihood, solution.theta, means)
+        index = logit.design.times(parameters[:slopes]) * np.exp(
+            -scale @ parameters[slopes : slopes + len(means)]
+        )
+        value = bernoulli(
+            link.log_odds(index), scaled.is_bad, scaled.weights
+        )  # exact, not tabulated
+        if in_full and kind in ("hessian", "expected", "opg") and sample.rows <= _PROFILE_ROWS:
+            intervals = profile_intervals(likelihood, solution, within)
+    spread = covariance(
+        likelihood,
+        solution.theta,
+        information,
+        solution.penalty,
+        kind,
+        np.abs(jacobian).sum(axis=0) > 0,
+    )
+    jacobian = linalg.block_diag(expand, np.eye(len(parameters) - slopes)) @ jacobian
+    if likelihood is not logit:  # only the expected information is sure to be positive
+        information = likelihood.outer(solution.theta, likelihood.curvatures(solution.theta))
+    place, information = np.eye(design.width)[:, kept], information[:slopes, :slopes]
+    spent = (inverse(information + penalty) * penalty).sum(axis=1)
     total, rate = sample.weights.sum(), sample.bad_rate
     return Estimation(
-        coefficients=expand @ solution.theta,
-        covariance=expand @ spread @ expand.T,
+        coefficients=expand @ parameters[:slopes],
+        spreads=parameters[slopes : len(parameters) - len(link.estimated)],
+        link=link,
+        covariance=jacobian @ spread @ jacobian.T,
         information=place @ information @ place.T,
-        degrees=place @ (1 - (bread * solution.penalty).sum(axis=1)),
+        degrees=place @ (1 - spent),
         aliased=~kept,
         separated=separated,
-        errors=kind,
-        log_likelihood=float(logit.value(solution.theta) * total / scaled.weights.sum()),
+        log_likelihood=float(value * total / scaled.weights.sum()),
         null_log_likelihood=float(-total * (special.entr(rate) + special.entr(1 - rate))),
         steps=solution.steps,
         converged=solution.converged,
+        shape_intervals=intervals,
     )
 
 
@@ -106,13 +150,8 @@ def _solve(
     logit: Logit, penalty: np.ndarray, bounds: Bounds | None, start: np.ndarray | None
 ) -> Solution:
     """On a large sample, a pilot on part of it supplies the start."""
-    stride = logit.sample.rows // _PILOT_ROWS
-    if start is None and stride >= 4 and np.ndim(logit.offset) == 0:
-        is_bad = logit.sample.is_bad > 0
-        strides = np.where(is_bad, max(1, int(is_bad.sum()) // _PILOT_ROWS), stride)
-        rows = np.flatnonzero(np.arange(len(strides)) % strides == 0)
-        part = replace(logit.sample.taking(rows), weight=(logit.sample.weights * strides)[rows])
-        pilot = Logit(logit.design.taking(rows), part, logit.offset)
+    if start is None and np.ndim(logit.offset) == 0 and (part := logit.sample.pilot(_PILOT_ROWS)):
+        pilot = Logit(logit.design.taking(part[0]), part[1], logit.offset)
         # The ridge holds a rare column that separates the pilot but not the whole.
         ridge = np.diag(np.diag(pilot.information(pilot.start())) * 1e-3 + 1e-9)
         ridge[0, 0] = 0

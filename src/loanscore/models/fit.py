@@ -20,9 +20,12 @@ class TermTest(Plain):
 class Fit(Plain):
     equation: Equation
     covariance: SquareMatrix
+    """Of the coefficients, then the scale's, then the link's estimated shapes."""
     errors: ErrorKind
     weight_kind: WeightKind | None
     is_penalised: bool
+    is_dependent: bool
+    """Whether rows are clustered, or some outcomes inferred from others."""
     rows: int
     observations: float
     bad_rate: float
@@ -39,6 +42,19 @@ class Fit(Plain):
     cohort_shifts: tuple[float, ...]
     """Each pooled cohort's log-odds, less the scoring level."""
     tests: tuple[TermTest, ...]
+    is_stalled: bool
+    """Whether a flexible link's search stopped short of its tolerance."""
+    shape_intervals: dict[str, tuple[float, float]]
+    """By profile likelihood, where that is valid and the sample is small enough to need it."""
+    homoskedastic_log_likelihood: float | None
+    bootstrap_draws: int
+    bootstrap_failures: int
+
+    @property
+    def has_true_likelihood(self) -> bool:
+        """Whether likelihood ratios and BIC mean what they usually do."""
+        is_weighted = self.weight_kind in ("sampling", "amount")
+        return not (is_weighted or self.is_penalised or self.is_dependent)
 
     @property
     def std_errors(self) -> np.ndarray:

@@ -12,18 +12,34 @@ from loanscore.measures.calibration import ChiSquare
 from loanscore.models.fit import Fit
 
 
+def _reported(fit: Fit) -> tuple[list[str], np.ndarray, np.ndarray]:
+    """The parameters' names, values and covariance. Burr's and the scobit's shape is its log."""
+    equation, link = fit.equation, fit.equation.link
+    names = [*equation.labels, *equation.scale_labels, *link.estimated]
+    values = np.array(
+        [
+            *equation.coefficients,
+            *equation.scale_coefficients,
+            *map(link.shapes.get, link.estimated),
+        ]
+    )
+    slopes = np.ones(len(names))
+    if link.estimated and names[-1] in ("inverse_p", "inverse_q"):
+        names[-1], values[-1], slopes[-1] = "log_shape", -np.log(values[-1]), -1 / values[-1]
+    kept = [position for position, name in enumerate(names) if name not in fit.aliased]
+    covariance = fit.covariance * np.outer(slopes, slopes)
+    return [names[position] for position in kept], values[kept], covariance[np.ix_(kept, kept)]
+
+
 class Results(LikelihoodModelResults):
     """Built from our coefficients and covariance. Aliased coefficients are left out."""
 
     def __init__(self, fit: Fit, target: str) -> None:
-        labels = fit.equation.labels
-        kept = [position for position, label in enumerate(labels) if label not in fit.aliased]
-        names = [labels[position] for position in kept]
+        names, coefficients, covariance = _reported(fit)
         columns = pandas.DataFrame(np.eye(len(names)), columns=names)
         data = PandasData(pandas.Series(np.zeros(len(names)), name=target), columns, hasconst=True)
         model = SimpleNamespace(data=data, exog_names=names, endog_names=target, k_constant=1)
-        coefficients = np.array(fit.equation.coefficients)[kept]
-        super().__init__(model, coefficients, fit.covariance[np.ix_(kept, kept)])
+        super().__init__(model, coefficients, covariance)
         self._fit, self.cov_type = fit, fit.errors
         self.nobs, self.df_model = fit.observations, fit.degrees - 1
         self.df_resid = self.nobs - fit.degrees
@@ -38,21 +54,21 @@ class Results(LikelihoodModelResults):
 
     def overall_test(self) -> tuple[str, ChiSquare] | None:
         """That every slope is zero: by likelihood ratio where that is valid, else by Wald."""
-        fit, slopes = self._fit, len(self.params) - 1
+        fit = self._fit
+        slopes = len(fit.equation.coefficients) - len(fit.aliased) - 1
         if not slopes or fit.is_penalised or fit.at_bound:
             return None
-        if fit.errors in ("hessian", "expected", "opg") and not (
-            fit.cohort_shifts or fit.separated
-        ):
+        is_classical = fit.errors in ("hessian", "expected", "opg") and not fit.equation.link.free
+        if is_classical and not (fit.cohort_shifts or fit.separated or fit.equation.scale_terms):
             return "LR", ChiSquare.of(2 * (self.llf - self.llnull), slopes)
-        standardised = np.eye(slopes + 1)[1:] / self.bse[1:, None]
+        standardised = np.eye(len(self.params))[1 : slopes + 1] / self.bse[1 : slopes + 1, None]
         wald = self.wald_test(standardised, scalar=True)
         return "Wald", ChiSquare.of(wald.statistic, int(wald.df_denom))
 
     def summary(self) -> Summary:
         left = [
             ("Dep. Variable:", [self.model.endog_names]),
-            ("Link:", [self._fit.equation.link]),
+            ("Link:", [self._fit.equation.link.name]),
             ("Covariance Type:", [self.cov_type]),
             ("No. Observations:", [f"{self.nobs:,.0f}"]),
         ]

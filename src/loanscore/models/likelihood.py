@@ -8,8 +8,14 @@ from loanscore.models.sample import Sample
 from loanscore.models.solver import inverse
 
 
+def bernoulli(log_odds: np.ndarray, is_bad: np.ndarray, weight: np.ndarray) -> float:
+    """Σ w [y ln PD + (1 − y) ln(1 − PD)]. Probabilities are never clipped."""
+    wrong_side = (is_bad - (log_odds > 0)) * log_odds
+    return float(weight @ (wrong_side - np.log1p(np.exp(-np.abs(log_odds)))))
+
+
 class Logit:
-    """Σ w [y η − ln(1 + exp η)], with η = X θ + offset. Probabilities are never clipped."""
+    """The log-odds are X θ + offset."""
 
     def __init__(self, design: Design, sample: Sample, offset: np.ndarray | float = 0.0) -> None:
         self.design, self.sample, self.offset = design, sample, offset
@@ -19,9 +25,8 @@ class Logit:
     def _move_to(self, theta: np.ndarray) -> None:
         if not np.array_equal(theta, self._theta):
             index = self.design.times(theta) + self.offset
-            log_goods = -np.maximum(index, 0) - np.log1p(np.exp(-np.abs(index)))
             self._theta, self._risk = theta, expit(index)
-            self._value = float(self._weight @ (self.sample.is_bad * index + log_goods))
+            self._value = bernoulli(index, self.sample.is_bad, self._weight)
 
     def start(self) -> np.ndarray:
         """The fit with an intercept alone."""
@@ -49,6 +54,14 @@ class Logit:
 
     def information(self, theta: np.ndarray) -> np.ndarray:
         return self.design.gram(self.curvatures(theta))
+
+    def outer(self, theta: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Σ weight · g g′, where g is the gradient of a row's log-odds."""
+        return self.design.gram(weight)
+
+    def group_sums(self, theta: np.ndarray, pull: np.ndarray, group: np.ndarray) -> np.ndarray:
+        """Σ pull · g within each group."""
+        return self.design.group_sums(pull, group)
 
 
 class Firth:

@@ -7,8 +7,10 @@ from typing import Literal
 import numpy as np
 
 from loanscore.measures.ranking import Estimate
-from loanscore.models.design import Design
+from loanscore.measures.threads import on_one_blas_thread
+from loanscore.models.design import Design, dense_columns
 from loanscore.models.fit import Fit
+from loanscore.models.response import response
 from loanscore.models.terms import spans
 from loanscore.models.variables import Category, Number, Values, with_value
 
@@ -51,19 +53,28 @@ class _Averager:
         own = self._coefficients[columns]
         rest = self._index - Design.of(list(touched), self._values, self._rows).times(own)
         value, densities, of_touched = 0.0, np.zeros(self._rows), np.zeros(len(columns))
+        of_others = np.zeros(len(self._fit.covariance) - len(self._coefficients))
         for sign, setting in ((1, new), (-1, old)):
             changed = with_value(equation.variables, self._values, name, setting)
             design = Design.of(list(touched), changed, self._rows)
-            risk = equation.probability(rest + design.times(own))
-            density = sign * share * risk * (1 - risk)
-            value += sign * share @ risk
-            densities += density
-            of_touched += design.project(density)
-        gradient = self._design.project(densities)
+            scale = dense_columns(equation.scale_terms, changed, self._rows)
+            found = response(
+                equation.link,
+                rest + design.times(own),
+                scale,
+                np.array(equation.scale_coefficients),
+                sign * share,
+            )
+            value += found.total
+            densities += found.per_numerator
+            of_touched += design.project(found.per_numerator)
+            of_others += found.gradient
+        gradient = np.append(self._design.project(densities), of_others)
         gradient[columns] = of_touched
         return Estimate.normal(value, np.sqrt(max(gradient @ self._fit.covariance @ gradient, 0)))
 
 
+@on_one_blas_thread
 def marginal_effects(
     fit: Fit, values: Values, weight: np.ndarray, most_levels: int | None = None
 ) -> list[MarginalEffect]:
@@ -119,7 +130,9 @@ def marginal_effects(
 
 
 def _reference(fit: Fit, variable: Category) -> int:
-    for basis in (basis for term in fit.equation.terms for basis in term.bases):
+    for basis in (
+        basis for term in fit.equation.terms + fit.equation.scale_terms for basis in term.bases
+    ):
         if basis.kind == "levels" and basis.variable == variable.name:
             unnamed = np.flatnonzero(np.array(basis.node_of_level) >= len(basis.names))
             return int(unnamed[0]) if len(unnamed) else 0
@@ -129,7 +142,7 @@ def _reference(fit: Fit, variable: Category) -> int:
 def _has_steps(fit: Fit, variable: Number) -> bool:
     """Whether the PD jumps as the variable moves, so that a slope would miss its effect."""
     equation = fit.equation
-    bases = (basis for term in equation.terms for basis in term.bases)
+    bases = (basis for term in equation.terms + equation.scale_terms for basis in term.bases)
     return any(basis.kind == "bins" and basis.variable == variable.name for basis in bases) or any(
         isinstance(other, Number) and other.is_binary and not other.is_trait
         for other in equation.variables

@@ -1,14 +1,13 @@
 """The outcomes that a model is fitted to or graded on, and how the rows count."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
+from loanscore.conf.modelling import ErrorKind, WeightKind
 from loanscore.measures.tally import Tally, tally
 
-WeightKind = Literal["frequency", "sampling"]
-ErrorKind = Literal["hessian", "expected", "opg", "sandwich", "cluster"]
+__all__ = ["ErrorKind", "Sample", "WeightKind"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,13 @@ class Sample:
     """A number for each row, shared by rows whose outcomes may be dependent."""
     cohort: np.ndarray | None = None
     """A number for each row, from zero. Each cohort gets an intercept while fitting."""
+    is_choice_based: bool = False
+    """Whether goods and bads were drawn apart, and `weight` restores the population's bad rate."""
+    corrects_intercept: bool = False
+    """Whether such a sample is to be fitted unweighted, and its intercept then moved."""
+    is_reject: np.ndarray | None = None
+    """Rows whose outcome is to be inferred, at `reject_odds` times the known loans' odds."""
+    reject_odds: float = 1
 
     @property
     def rows(self) -> int:
@@ -48,6 +54,7 @@ class Sample:
             weight=None if self.weight is None else self.weight[rows],
             cluster=None if self.cluster is None else self.cluster[rows],
             cohort=None if self.cohort is None else self.cohort[rows],
+            is_reject=None if self.is_reject is None else self.is_reject[rows],
         )
 
     def spread_rows(self, most: int) -> np.ndarray:
@@ -55,6 +62,17 @@ class Sample:
         if self.rows <= most:
             return np.arange(self.rows)
         return np.sort(np.random.default_rng(0).choice(self.rows, most, replace=False))
+
+    def pilot(self, size: int) -> tuple[np.ndarray, "Sample"] | None:
+        """Up to about `size` rows of each class, weighted to stand for all. None if that is
+        most.
+        """
+        is_bad = self.is_bad > 0
+        strides = np.maximum(np.bincount(is_bad, minlength=2) // size, 1)[is_bad.astype(np.intp)]
+        if (1 / strides).mean() > 0.3:
+            return None
+        rows = np.flatnonzero(np.random.default_rng(0).random(self.rows) * strides < 1)
+        return rows, replace(self.taking(rows), weight=(self.weights * strides)[rows])
 
     def on_information_scale(self) -> "Sample":
         """Scale sampling weights so that they count the evidence, not the population.
@@ -64,8 +82,11 @@ class Sample:
         """
         if not self.has_sampling_weights:
             return self
-        spread = self.weights * (self.is_bad - self.bad_rate) ** 2
-        return replace(self, weight=self.weights * spread.sum() / (self.weights @ spread))
+        rate = self.bad_rate
+        curvature = self.weights.sum() * rate * (1 - rate)
+        return replace(
+            self, weight=self.weights * curvature / (self.weights**2 @ (self.is_bad - rate) ** 2)
+        )
 
     def tally(self, score: np.ndarray) -> Tally:
         return tally(self.is_bad, score, self.weight, frequency=not self.has_sampling_weights)

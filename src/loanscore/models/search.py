@@ -1,10 +1,11 @@
 """The automatic specification: a curve for each variable, a few pairs, and nothing useless."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from loanscore.measures.threads import on_one_blas_thread
 from loanscore.models.bases import Levels, Ramps, evidence_of
 from loanscore.models.binning import binned_basis
 from loanscore.models.curves import coarse_basis, fine_basis
@@ -155,6 +156,7 @@ def _search_rows(sample: Sample) -> np.ndarray:
     return np.delete(np.arange(sample.rows), left_out)
 
 
+@on_one_blas_thread
 def search(
     candidates: Sequence[Candidate],
     variables: Sequence[Variable],
@@ -167,7 +169,8 @@ def search(
     shapes = {c.variable.name: c.shape for c in candidates if c.shape}
     forced = {c.variable.name for c in candidates if c.is_forced}
     rows = _search_rows(sample)
-    trial = _Trial(take(values, rows), sample.taking(rows).on_information_scale(), variables)
+    searched = replace(sample, weight=None) if sample.corrects_intercept else sample
+    trial = _Trial(take(values, rows), searched.taking(rows).on_information_scale(), variables)
     trial.refit(list(mains.values()))
     first_tests = trial.tests()
 
@@ -192,7 +195,9 @@ def search(
         terms = [term for term in terms if term not in reversed_terms] or terms[:1]
 
     start = trial.start(terms)
-    start[0] += np.log(sample.bad_rate / (1 - sample.bad_rate) * (1 / trial.sample.bad_rate - 1))
+    start[0] += np.log(
+        searched.bad_rate / (1 - searched.bad_rate) * (1 / trial.sample.bad_rate - 1)
+    )
     penalty = Smoothing(terms, trial.strengths).matrix()
     fit = fit_terms(variables, terms, values, sample, shapes=shapes, penalty=penalty, start=start)
 

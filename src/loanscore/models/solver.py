@@ -7,6 +7,8 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg
 
+from loanscore.measures.threads import on_one_blas_thread
+
 
 class Likelihood(Protocol):
     def value(self, theta: np.ndarray) -> float: ...
@@ -35,6 +37,7 @@ class Solution:
     converged: bool
 
 
+@on_one_blas_thread
 def maximise(
     likelihood: Likelihood,
     start: np.ndarray,

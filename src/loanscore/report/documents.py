@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from loanscore.report import charts, variable_charts
+from loanscore.report import blind_spots, charts, variable_charts
 from loanscore.report.page import render
 from loanscore.report.wording import effect_step
 from loanscore.scorecard import points
@@ -18,6 +18,7 @@ def _about(card: Scorecard) -> dict[str, Any]:
         "label": card.provenance and card.provenance.label,
         "priors": card.specification.priors,
         "charts": charts,
+        "spot_charts": blind_spots,
     }
 
 
@@ -47,6 +48,7 @@ def validation_report(card: Scorecard, validation: Validation) -> str:
         is_synthetic=is_synthetic or validation.population.is_synthetic,
         **_about(card),
         validation=validation,
+        spot_review=validation.spot_review,
         population=validation.population,
         policy=validation.policy,
         evaluations=validation.beside(card),

@@ -1,6 +1,7 @@
 """How figures and lists are written."""
 
 from collections.abc import Iterable
+from math import isinf
 
 from loanscore.measures.ranking import Estimate
 
@@ -27,6 +28,8 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 def amount(value: float | None) -> str:
     """Four significant digits, without an exponent for any usual size."""
+    if value is not None and isinf(value):
+        return "∞"
     if value is None or abs(value) >= 1000:
         return whole(value)
     return number(value, ".4g")

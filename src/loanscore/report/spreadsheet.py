@@ -45,7 +45,10 @@ def _model_sheets(card: Scorecard, settings: Settings) -> Iterator[tuple[str, Ro
         f"{scale.to_double_odds:g} more double the odds",
         "To score": "Add the base points and one entry for each term of the Card sheet. "
         "Between two knots, interpolate in a straight line; beyond the first or last, "
-        "use that knot's points.",
+        "use that knot's points."
+        if equation.is_plain_logit
+        else "There is no card, since points add up term by term only under the plain logit.",
+        "Link": equation.link.name,
     }
     yield "About", [{"item": item, "value": value} for item, value in about.items() if value]
     base = {
@@ -58,7 +61,8 @@ def _model_sheets(card: Scorecard, settings: Settings) -> Iterator[tuple[str, Ro
         {key: value for key, value in asdict(row).items() if value is not None}
         for row in points_card(card)
     ]
-    yield "Card", [base, *rows]
+    if equation.is_plain_logit:  # under any other link, points do not add up
+        yield "Card", [base, *rows]
     yield (
         "Coefficients",
         [

@@ -65,3 +65,11 @@ def buckets(keys: np.ndarray) -> np.ndarray:
 def folds(keys: np.ndarray, count: int) -> np.ndarray:
     """Cross-validation folds that are unrelated to the buckets, and keep a loan's rows together."""
     return (_mixed(keys) % np.uint64(count)).astype(np.int8)
+
+
+def stratified_folds(groups: np.ndarray, is_bad: np.ndarray, count: int) -> np.ndarray:
+    """Folds with equal shares of the bads, as near as whole groups allow."""
+    distinct, member_of = np.unique(groups, return_inverse=True)
+    has_bad = np.bincount(member_of, is_bad) > 0
+    order = np.lexsort((_mixed(distinct.astype(np.uint64)), has_bad))
+    return (np.argsort(order) % count)[member_of]

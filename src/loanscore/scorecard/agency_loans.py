@@ -8,15 +8,26 @@ import polars as pl
 
 from loanscore.conf.data import LabelSettings
 from loanscore.conf.settings import Settings
-from loanscore.data.labels import bad_age, label_columns, scan_loans
+from loanscore.data.labels import bad_age, label_columns, origination_fields, scan_loans
 from loanscore.data.lake import choose_deliveries
 from loanscore.data.outcomes import DAYS_PAST_DUE, past_due_column
 from loanscore.errors import InputError
 from loanscore.sampling.keys import id_keys
 from loanscore.sampling.vintages import describe, expand
 from loanscore.schemas.canonical import CREDIT_EVENT_CODES
-from loanscore.schemas.fields import catalogue
-from loanscore.scorecard.loans import IS_BAD, KEY, OTHER_LABEL, VINTAGE, WEIGHT, Keying, Loans
+from loanscore.scorecard.loans import (
+    INDETERMINATE,
+    IS_BAD,
+    KEY,
+    LOSS_SHARE,
+    OTHER_LABEL,
+    OWED,
+    VINTAGE,
+    WEIGHT,
+    Keying,
+    Loans,
+)
+from loanscore.scorecard.macro_fields import with_macro_fields
 from loanscore.scorecard.population import LossRecord, Population, Step, YearOutcomes
 from loanscore.scorecard.target import Target
 from loanscore.scorecard.watch_loans import early_outcomes
@@ -24,6 +35,9 @@ from loanscore.workspace import Workspace
 
 _FEWEST_LOSSES = 20
 _STATUS = pl.col("label_status")
+_OWED = pl.col("balance_at_removal_usd")
+_IS_LOST = pl.col("exit_code").is_in(CREDIT_EVENT_CODES).fill_null(False)
+_IS_SETTLED = _IS_LOST & pl.col("loss_usd").is_not_null() & (_OWED > 0)
 _IS_RELIEF = pl.col("relief_refinance").eq_missing("Y")
 
 
@@ -65,7 +79,7 @@ def agency_loans(
     steps += [
         ("With a payment history", _STATUS != "no history"),
         (f"Vintage at least {label.window_months} months old", pl.col("is_vintage_mature")),
-        ("First payment not so late that the window is unfinished", _STATUS != "late start"),
+        ("Neither first payment nor history starts too late", _STATUS != "late start"),
         (
             "History runs to the end of the window, a bad event or an exit",
             pl.col(IS_BAD).is_not_null(),
@@ -86,7 +100,7 @@ def agency_loans(
 
     is_usable = pl.all_horizontal(condition for _, condition in steps)
     usable = rows.filter(is_usable)
-    fields = [name for name, field in catalogue().items() if field.timing != "outcome"]
+    fields = origination_fields(deliveries)
     frame = (
         rows.filter(in_scope if with_immature else is_usable)
         .select(
@@ -94,6 +108,9 @@ def agency_loans(
             pl.when(is_usable).then(IS_BAD).alias(IS_BAD),
             pl.col("vintage").alias(VINTAGE),
             *early_outcomes(label),
+            *_indeterminate(label, settings.sample.indeterminate_days),
+            pl.when(_IS_SETTLED).then((pl.col("loss_usd") / _OWED).clip(0, 1)).alias(LOSS_SHARE),
+            pl.when(_IS_SETTLED).then(_OWED).alias(OWED),
             *([pl.col("weight").alias(WEIGHT)] if settings.pooling.sample_weights else []),
             *(
                 label_columns(other)[0].alias(OTHER_LABEL + n)
@@ -102,12 +119,13 @@ def agency_loans(
         )
         .collect()
     )
+    frame = with_macro_fields(frame, settings)
     population = Population(
         target=Target(column="is_bad"),
         keying=Keying(id_column="loan_id"),
         weight_kind="sampling",
         roles={"id": "loan_id", "date": "vintage"},
-        data_hashes={f"{d.key}: {s.name}": s.content_hash for d in deliveries for s in d.sources},
+        data_hashes={name: found for d in deliveries for name, found in d.hashes.items()},
         deliveries=tuple(sorted(deliveries, key=lambda delivery: delivery.key)),
         is_synthetic=deliveries[0].is_synthetic,
         waterfall=tuple(waterfall),
@@ -146,6 +164,17 @@ def development_loans(
             "with their performance files, or a shorter label.window_months."
         )
     return loans, population
+
+
+def _indeterminate(label: LabelSettings, days: int | None) -> list[pl.Expr]:
+    if days is None:
+        return []
+    if days >= label.days:
+        raise InputError(
+            f"sample.indeterminate_days must be under the {label.days} days that make a loan bad."
+        )
+    was_late = pl.col(past_due_column(days, label.count_forbearance)) <= label.window_months
+    return [(was_late & (pl.col(IS_BAD) == 0)).fill_null(False).alias(INDETERMINATE)]
 
 
 def _share(condition: pl.Expr) -> pl.Expr:
@@ -195,9 +224,7 @@ def _roll_rates(loans: pl.LazyFrame, label: LabelSettings) -> dict[int, float]:
 
 
 def _losses(loans: pl.LazyFrame, label: LabelSettings) -> LossRecord | None:
-    is_lost = pl.col("exit_code").is_in(CREDIT_EVENT_CODES).fill_null(False)
-    is_settled = is_lost & pl.col("loss_usd").is_not_null() & (pl.col("balance_at_removal_usd") > 0)
-    is_settled &= pl.col("original_balance_usd").is_not_null()
+    is_settled = _IS_SETTLED & pl.col("original_balance_usd").is_not_null()
 
     def total(amount: str) -> pl.Expr:
         return (pl.col(amount) * pl.col("weight")).filter(is_settled).sum()
@@ -207,7 +234,7 @@ def _losses(loans: pl.LazyFrame, label: LabelSettings) -> LossRecord | None:
         loans.select(
             losses=is_settled.sum(),
             lifetime_multiple=_share(is_ever_bad) / _share(pl.col(IS_BAD) == 1),
-            loss_share_of_bads=_share(is_lost) / _share(is_ever_bad),
+            loss_share_of_bads=_share(_IS_LOST) / _share(is_ever_bad),
             severity=(total("loss_usd") / total("balance_at_removal_usd")).clip(lower_bound=0),
             exposure=total("balance_at_removal_usd") / total("original_balance_usd"),
         )

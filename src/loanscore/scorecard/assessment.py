@@ -2,13 +2,16 @@
 
 import polars as pl
 
+from loanscore.conf.serve import ServeSettings
 from loanscore.conf.settings import Settings
+from loanscore.measures.threads import on_one_blas_thread
 from loanscore.scorecard.building import refit
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.loans import SAMPLE, Loans
 from loanscore.scorecard.population import Population
 from loanscore.scorecard.pricing import Pricing, price
 from loanscore.scorecard.readings import Readings, read
+from loanscore.scorecard.reject_findings import with_reject_findings
 from loanscore.scorecard.testing import Tests, put_to_test
 from loanscore.scorecard.watch_baseline import with_baseline
 from loanscore.scorecard.watch_spots import SpotReview, review_samples
@@ -24,6 +27,7 @@ class Assessment(Record):
     spot_review: SpotReview | None
 
 
+@on_one_blas_thread
 def assess(
     card: Scorecard, loans: Loans, population: Population, settings: Settings
 ) -> tuple[Scorecard, Assessment]:
@@ -31,19 +35,23 @@ def assess(
     card, tests = put_to_test(card, loans, settings)
     if settings.model.refit_on_all:
         card = refit(card, loans, settings)
+    card = with_reject_findings(card, _fitted(card, loans), settings)
     card = with_baseline(card, loans, settings)
     return card, describe(card, loans, population, tests, settings)
+
+
+def _fitted(card: Scorecard, loans: Loans) -> Loans:
+    return loans if card.is_refitted else loans.where(pl.col(SAMPLE) == "development")
 
 
 def describe(
     card: Scorecard, loans: Loans, population: Population, tests: Tests, settings: Settings
 ) -> Assessment:
-    fitted = loans if card.is_refitted else loans.where(pl.col(SAMPLE) == "development")
     return Assessment(
-        settings=settings,
+        settings=settings.model_copy(update={"serve": ServeSettings()}),  # a webhook is a secret
         population=population,
         tests=tests,
-        readings=read(card, fitted),
+        readings=read(card, _fitted(card, loans)),
         pricing=price(card, loans, population.losses, settings),
         spot_review=review_samples(card, loans, settings),
     )

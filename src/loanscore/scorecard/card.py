@@ -14,7 +14,7 @@ from loanscore.models.equation import Equation
 from loanscore.models.fit import Fit
 from loanscore.monitoring.baseline import Baseline
 from loanscore.scorecard.evaluation import Evaluation
-from loanscore.scorecard.history import Level, Provenance, Specification
+from loanscore.scorecard.history import Level, Provenance, RejectFindings, Specification
 from loanscore.scorecard.loans import FittedLoans
 from loanscore.scorecard.reasons import Means
 from loanscore.scorecard.target import Target
@@ -44,6 +44,7 @@ class Scorecard(Record):
     """By sample. They are of the model as tested: before any refit or recalibration."""
     is_refitted: bool = False
     """Whether the tested terms were then fitted again, on the test samples too."""
+    rejects: RejectFindings | None = None
     provenance: Provenance | None = None
     baseline: Baseline | None = None
     """What the monitor compares later vintages with, and the blind spots."""

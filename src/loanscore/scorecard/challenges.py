@@ -83,7 +83,9 @@ def benchmarks(
         if all(development.frame[column].drop_nulls().n_unique() > 1 for column in columns):
             few = development.frame.drop(set(development.columns) - set(columns))
             forced = Settings(variables=dict.fromkeys(columns, VariableSettings(use="in")))
-            models[name] = develop(replace(development, frame=few), card.target, forced)
+            models[name] = develop(
+                replace(development, frame=few, rejects=None), card.target, forced
+            )
     return {
         sample: [
             contest(name, loans.sample(), risk_of(card, loans), risk_of(model, loans))
@@ -115,7 +117,7 @@ def out_of_fold(card: Scorecard, loans: Loans, settings: Settings) -> np.ndarray
     """Each loan's PD from a model built from scratch without its fold."""
     fold, risk = folds(loans.keys, FOLDS), np.empty(len(loans))
     for number in range(FOLDS):
-        trained = develop(loans.where(fold != number), card.target, settings)
+        trained = develop(loans.where(fold != number), card.target, settings, is_final=False)
         risk[fold == number] = trained.equation.predict(
             loans.frame.filter(pl.Series(fold == number))
         )

@@ -7,6 +7,7 @@ import polars as pl
 
 from loanscore.conf.modelling import TableSettings
 from loanscore.conf.settings import nearest
+from loanscore.data.macro.origination import ORIGINATION_FIELDS
 from loanscore.errors import InputError
 from loanscore.models.variables import Number, level_key, level_text
 from loanscore.schemas.fields import name_key, recognise
@@ -62,6 +63,8 @@ def locate_inputs(
             f"The table lacks {', '.join(absent)}, which the model needs. If it has other names "
             "for "
             "them, map those under [table.columns] in the settings."
+            + " Macro fields come from --macro."
+            * any(n in ORIGINATION_FIELDS for n in absent)
         )
     return {name: source[column] for name, column in found.items() if column}
 

@@ -10,6 +10,7 @@ from loanscore.errors import InputError
 from loanscore.measures import calibration, ranking
 from loanscore.measures.stability import bin_shares, psi
 from loanscore.measures.tally import Tally
+from loanscore.measures.threads import on_one_blas_thread
 from loanscore.models.diagnostics import regress
 from loanscore.models.marginal_effects import marginal_effects
 from loanscore.models.sample import Sample
@@ -18,22 +19,27 @@ from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import find
 from loanscore.scorecard.evaluation import Evaluation, Ranking
 from loanscore.scorecard.loans import Loans
-from loanscore.scorecard.scoring import flag_counts, model_inputs, table_settings
+from loanscore.scorecard.scoring import equation_inputs, flag_counts, table_settings
 from loanscore.scorecard.table_loans import blamed_on, columns_of, read_lenders_table, table_loans
 
 
 def cleaned_loans(card: Scorecard, loans: Loans) -> Cleaned:
-    return card.equation.clean(model_inputs(card, loans.frame))
+    return card.equation.clean(equation_inputs(card.equation, loans.frame))
 
 
-def index_of(card: Scorecard, loans: Loans) -> np.ndarray:
-    return card.equation.index(cleaned_loans(card, loans).values, len(loans))
+def log_odds_of(card: Scorecard, loans: Loans) -> np.ndarray:
+    return card.equation.link.log_odds(
+        card.equation.index(cleaned_loans(card, loans).values, len(loans))
+    )
 
 
 def risk_of(card: Scorecard, loans: Loans) -> np.ndarray:
-    return card.equation.probability(index_of(card, loans))
+    return card.equation.probability(
+        card.equation.index(cleaned_loans(card, loans).values, len(loans))
+    )
 
 
+@on_one_blas_thread
 def grade(card: Scorecard, loans: Loans, *, in_sample: bool = False) -> Evaluation:
     """Every loan must be labelled."""
     cleaned, sample = cleaned_loans(card, loans), loans.sample()
@@ -41,7 +47,11 @@ def grade(card: Scorecard, loans: Loans, *, in_sample: bool = False) -> Evaluati
     risk = card.equation.probability(index)
     counts = sample.tally(risk)
     bands = calibration.band_table(counts, card.band_edges)
-    ranked = _ranking(counts, index, sample) if counts.has_both_outcomes else None
+    ranked = (
+        _ranking(counts, card.equation.link.log_odds(index).clip(-40, 40), sample)
+        if counts.has_both_outcomes
+        else None
+    )
     development = card.evaluations.get("development")
     reference = (development and development.ranking) or ranked
     cutoffs = [0.5, *([reference.ks_cutoff] if reference else [])]
@@ -71,14 +81,14 @@ def with_development_figures(card: Scorecard, fitted: Loans) -> Scorecard:
     )
 
 
-def _ranking(counts: Tally, index: np.ndarray, sample: Sample) -> Ranking:
+def _ranking(counts: Tally, log_odds: np.ndarray, sample: Sample) -> Ranking:
     return Ranking(
         ks=ranking.ks_estimate(counts),
         auc=ranking.auc_estimate(counts),
         ks_cutoff=ranking.ks_cutoff(counts),
         curves=ranking.curves(counts),
-        calibration_slope=regress([index], sample)[1],
-        calibration_intercept=regress([], sample, index)[0],
+        calibration_slope=regress([log_odds], sample)[1],
+        calibration_intercept=regress([], sample, log_odds)[0],
     )
 
 
@@ -109,7 +119,16 @@ def later_loans(
         loans, _ = table_loans(
             raw, table, None if settings.table.bad_values else card.target, card.fitted.keying
         )
-        model_inputs(card, loans.frame)
+        equation_inputs(card.equation, loans.frame)
+        if (
+            loans.choice
+            and not settings.table.population_rate
+            and card.fitted.among(loans.keys).mean() < 0.5
+        ):
+            raise InputError(
+                "The model was built on a sample of goods and bads drawn apart. Give these loans' "
+                'population rate, or "none" if they are not such a sample.'
+            )
     return loans
 
 

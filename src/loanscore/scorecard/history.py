@@ -28,9 +28,7 @@ class LeftOut(Plain):
 
     column: str
     cause: str
-    """One of: setting, timing, preset, prohibited, id, date, weight, group, constant, leak,
-    repeat.
-    """
+    """In a word, such as timing, preset, prohibited, id, constant or leak."""
     reason: str
 
 
@@ -38,6 +36,7 @@ class Specification(Plain):
     priors: dict[str, Prior]
     """For every candidate, kept or not."""
     formula: str | None = None
+    scale_formula: str | None = None
     left_out: tuple[LeftOut, ...] = ()
     search: Search | None = None
     rows_dropped: int = 0
@@ -66,4 +65,55 @@ class Provenance(Plain):
     is_synthetic: bool
     label: LabelSettings | None
     """The definition of bad, for a model built on agency files."""
+    full_window_months: int | None = None
+    """The model's own window, where `label` has been cut short to grade young loans."""
     preset: Preset
+
+
+class AcceptanceBand(Plain):
+    """Applications by their PD under the known-good/bad model. Counts are weighted."""
+
+    highest_pd: float
+    accepts: float
+    rejects: float
+    known_bad_rate: float | None
+    inferred_bad_rate: float | None
+
+    @property
+    def acceptance_rate(self) -> float:
+        return self.accepts / (self.accepts + self.rejects)
+
+
+class Swap(Plain):
+    share: float
+    bad_rate: float | None
+    """Known for booked loans, and inferred for rejects."""
+
+
+class Multiplier(Plain):
+    """The final model if rejects have `odds` times the odds of booked loans that look the same."""
+
+    odds: float
+    reject_bad_rate: float | None
+    bad_rate: float
+    mean_pd_of_booked: float
+    swapped_in: Swap
+    swapped_out: Swap
+    """Against the known-good/bad model, when each approves as many as were booked."""
+    coefficients: tuple[float, ...]
+
+
+class RejectFindings(Plain):
+    odds: float
+    rejects: int
+    acceptance_rate: float
+    known_bad_rate: float
+    rejects_mean_pd: float
+    """Under the known-good/bad model."""
+    known_coefficients: tuple[float, ...]
+    bands: tuple[AcceptanceBand, ...]
+    multipliers: tuple[Multiplier, ...]
+
+    @property
+    def rejects_look_safer(self) -> bool:
+        return self.rejects_mean_pd < self.known_bad_rate

@@ -2,10 +2,12 @@
 
 import base64
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
+from loanscore.conf.modelling import TableSettings
 from loanscore.models.plain import Plain
 from loanscore.models.sample import Sample, WeightKind
 
@@ -13,6 +15,9 @@ OURS = "__"
 """The prefix of the columns that loanscore adds. None of them is ever a variable."""
 IS_BAD, WEIGHT, VINTAGE, KEY = "__is_bad", "__weight", "__vintage", "__key"
 SAMPLE, GROUP = "__sample", "__group"
+CLUSTER, INDETERMINATE = "__cluster", "__is_indeterminate"
+LOSS_SHARE, OWED = "__loss_share", "__owed"
+"""Of a loan that ended in a sale or write-off."""
 OTHER_LABEL = "__label: "
 """Followed by the name of another definition of bad."""
 NO_DATE = "undated"
@@ -35,6 +40,10 @@ class Loans:
     weight_kind: WeightKind = "sampling"
     roles: dict[str, str] = field(default_factory=dict)
     """The columns that serve as target, id, date, weight and group."""
+    choice: Literal["wesml", "intercept"] | None = None
+    """The correction, if goods and bads were sampled apart."""
+    rejects: pl.DataFrame | None = None
+    """Declined applications, whose outcomes a fit is to infer."""
 
     def __len__(self) -> int:
         return self.frame.height
@@ -53,7 +62,31 @@ class Loans:
 
     @property
     def bads(self) -> int:
-        return int(self.frame[IS_BAD].sum())
+        """For a ratio target, the sum of the bad shares."""
+        return round(self.frame[IS_BAD].sum())
+
+    @property
+    def is_indeterminate(self) -> np.ndarray:
+        return self.frame.get_column(
+            INDETERMINATE, default=pl.repeat(False, len(self), eager=True)
+        ).to_numpy()
+
+    def determinate(self) -> "Loans":
+        return self.where(~self.is_indeterminate) if INDETERMINATE in self.frame else self
+
+    def at_population_rate(self, table: TableSettings) -> "Loans":
+        """Weighted so that their bad rate is the population's, if the settings give that."""
+        rate, is_bad = table.population_rate, pl.col(IS_BAD)
+        if not isinstance(rate, float):
+            return self
+        weight = (
+            pl.when(is_bad == 1)
+            .then(rate / is_bad.mean())
+            .otherwise((1 - rate) / (1 - is_bad.mean()))
+        )
+        return replace(
+            self, frame=self.frame.with_columns(weight.alias(WEIGHT)), choice=table.correction
+        )
 
     def where(self, condition: pl.Expr | np.ndarray) -> "Loans":
         return replace(self, frame=self.frame.filter(condition))
@@ -79,7 +112,13 @@ class Loans:
             is_bad=frame[IS_BAD].cast(pl.Float64).to_numpy(),
             weight=frame[WEIGHT].to_numpy() if WEIGHT in frame else None,
             weight_kind=self.weight_kind,
-            cluster=self.keys if has_repeats else None,
+            cluster=frame[CLUSTER].to_numpy()
+            if CLUSTER in frame
+            else self.keys
+            if has_repeats
+            else None,
+            is_choice_based=self.choice is not None,
+            corrects_intercept=self.choice == "intercept",
             cohort=frame[VINTAGE]
             .cast(pl.Enum(self.vintages))
             .to_physical()

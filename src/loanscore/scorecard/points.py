@@ -31,7 +31,7 @@ def base_points(equation: Equation, scale: PointsSettings) -> float:
 def points(equation: Equation, index: np.ndarray, scale: PointsSettings) -> np.ndarray:
     """A binned card's points are its printed sum, which is within half a point of the PD's."""
     if not is_binned_card(equation):
-        return to_points(index, scale)
+        return to_points(equation.link.log_odds(index), scale)
     return base_points(equation, scale) + np.round(
         factor(scale) * (equation.coefficients[0] - index)
     )

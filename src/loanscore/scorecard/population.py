@@ -1,7 +1,8 @@
 """The record of how raw rows became samples."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import polars as pl
 
@@ -28,7 +29,7 @@ class Step(Plain):
     def of(cls, name: str, frame: pl.DataFrame) -> Self:
         outcomes = frame[IS_BAD]
         return cls(
-            name=name, loans=len(outcomes), labelled=outcomes.count(), bads=int(outcomes.sum())
+            name=name, loans=len(outcomes), labelled=outcomes.count(), bads=round(outcomes.sum())
         )
 
 
@@ -60,6 +61,7 @@ class Population(Plain):
     keying: Keying
     weight_kind: WeightKind
     roles: dict[str, str]
+    choice: Literal["wesml", "intercept"] | None = None
     data_hashes: dict[str, str]
     deliveries: tuple[Delivery, ...] = ()
     """Empty for a lender's table."""
@@ -73,13 +75,19 @@ class Population(Plain):
     out_of_time_note: str = ""
 
     def loans(self, frame: pl.DataFrame) -> Loans:
-        return Loans(frame, self.keying, self.weight_kind, self.roles)
+        return Loans(frame, self.keying, self.weight_kind, self.roles, self.choice)
 
 
 def save_loans(loans: Loans, population: Population, path: Path) -> Path:
     """Parquet, with the account of how the loans were chosen in its metadata."""
     loans.frame.write_parquet(path, metadata={"population": population.model_dump_json()})
+    if loans.rejects is not None:
+        loans.rejects.write_parquet(_rejects_beside(path))
     return path
+
+
+def _rejects_beside(path: Path) -> Path:
+    return path.with_stem(f"{path.stem}-rejects")
 
 
 def load_population(path: Path) -> Population:
@@ -88,4 +96,7 @@ def load_population(path: Path) -> Population:
 
 def load_loans(path: Path) -> tuple[Loans, Population]:
     population = load_population(path)
-    return population.loans(pl.read_parquet(path, glob=False)), population
+    loans = population.loans(pl.read_parquet(path, glob=False))
+    if _rejects_beside(path).exists():
+        loans = replace(loans, rejects=pl.read_parquet(_rejects_beside(path), glob=False))
+    return loans, population

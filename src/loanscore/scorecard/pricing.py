@@ -1,6 +1,7 @@
 """From PDs to grades, cut-offs and price add-ons."""
 
 import itertools
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -16,10 +17,11 @@ from loanscore.models.cohorts import level_shift
 from loanscore.models.plain import Plain
 from loanscore.models.variables import Number, Values, take, with_value
 from loanscore.scorecard.card import Scorecard
-from loanscore.scorecard.grading import cleaned_loans, index_of, risk_of
+from loanscore.scorecard.grading import cleaned_loans, log_odds_of, risk_of
 from loanscore.scorecard.loans import SAMPLE, VINTAGE, Loans
 from loanscore.scorecard.points import to_points
 from loanscore.scorecard.population import LossRecord
+from loanscore.scorecard.recovery import SEVERITY, Recovery, with_severities
 
 PLACEHOLDERS = {
     "lifetime_multiple": 1.5,
@@ -93,6 +95,8 @@ class Pricing(Plain):
     """Herfindahl's index of the grades' shares."""
     cutoffs: tuple[CutOff, ...]
     grid: Grid | None
+    recovery: Recovery | None
+    """The model that gives each loan its own severity, in place of that input."""
 
 
 def price(card: Scorecard, loans: Loans, losses: LossRecord | None, settings: Settings) -> Pricing:
@@ -100,11 +104,25 @@ def price(card: Scorecard, loans: Loans, losses: LossRecord | None, settings: Se
     terms = settings.pricing
     inputs = {name: _loss_input(name, terms, losses) for name in PLACEHOLDERS}
     pricer = _Pricer(
-        float(np.prod([i.value for i in inputs.values()])), _downturn(card, loans, settings), terms
+        float(np.prod([found.value for name, found in inputs.items() if name != "severity"])),
+        _downturn(card, loans, settings),
+        terms,
     )
+    recovery = None
+    if terms.recovery_formula:
+        loans, recovery = with_severities(loans, terms.recovery_formula)
+    else:
+        loans = replace(
+            loans, frame=loans.frame.with_columns(pl.lit(inputs["severity"].value).alias(SEVERITY))
+        )
     name = "holdout" if (loans.frame[SAMPLE] == "holdout").any() else "development"
     tested = loans.where(pl.col(SAMPLE) == name)
     sample, risk = tested.sample(), risk_of(card, tested)
+    severity = tested.frame[SEVERITY].to_numpy()
+
+    def severity_among(chosen: np.ndarray) -> float:
+        return float(np.average(severity, weights=sample.weights * risk * chosen))
+
     bands = band_table(sample.tally(risk), [edge for edge in terms.grade_edges if edge < 1])
     total = sum(band.loans for band in bands)
     grades = [
@@ -112,7 +130,7 @@ def price(card: Scorecard, loans: Loans, losses: LossRecord | None, settings: Se
             band=band,
             share=band.loans / total,
             lowest_points=float(to_points(logit(band.high), card.scale)) if band.high < 1 else None,
-            price=pricer.at(band.mean_pd),
+            price=pricer.at(band.mean_pd, severity_among((risk > band.low) & (risk <= band.high))),
         )
         for band in bands
     ]
@@ -128,12 +146,16 @@ def price(card: Scorecard, loans: Loans, losses: LossRecord | None, settings: Se
                 expected_bad_rate=expected,
                 actual_bad_rate=np.average(sample.is_bad, weights=approved),
                 bads_declined_share=1 - approved @ sample.is_bad / bads if bads else 0,
-                expected_loss_pct=100 * expected * pricer.loss_per_bad,
+                expected_loss_pct=100
+                * expected
+                * pricer.owed_per_bad
+                * severity_among(risk <= highest),
             )
         )
     return Pricing(
         inputs=inputs,
-        loss_per_bad=pricer.loss_per_bad,
+        loss_per_bad=pricer.owed_per_bad * severity_among(risk <= 1),
+        recovery=recovery,
         downturn=pricer.downturn,
         sample=name,
         grades=tuple(grades),
@@ -144,13 +166,13 @@ def price(card: Scorecard, loans: Loans, losses: LossRecord | None, settings: Se
 
 
 class _Pricer:
-    def __init__(self, loss_per_bad: float, downturn: Downturn, terms: PricingSettings) -> None:
-        self.loss_per_bad, self.downturn, self._terms = loss_per_bad, downturn, terms
+    def __init__(self, owed_per_bad: float, downturn: Downturn, terms: PricingSettings) -> None:
+        self.owed_per_bad, self.downturn, self._terms = owed_per_bad, downturn, terms
 
-    def at(self, risk: float) -> Price:
+    def at(self, risk: float, severity: float) -> Price:
         stressed = float(expit(logit(risk) + np.log(self.downturn.odds)))
         upfront, in_downturn = (
-            100 * rate * self.loss_per_bad + self._terms.capital_charge_pct
+            100 * rate * self.owed_per_bad * severity + self._terms.capital_charge_pct
             for rate in (risk, stressed)
         )
         return Price(
@@ -180,7 +202,7 @@ def _downturn(card: Scorecard, loans: Loans, settings: Settings) -> Downturn:
     for year in sorted({vintage[:4] for vintage in loans.vintages if vintage[:4].isdecimal()}):
         part = loans.where(pl.col(VINTAGE).str.starts_with(year))
         if min(part.bads, len(part) - part.bads) >= settings.report.min_bads:
-            shift = level_shift(index_of(card, part), part.sample())
+            shift = level_shift(log_odds_of(card, part), part.sample())
             options.append(Downturn(odds=np.exp(shift), source="worst year", year=year))
     return max(options, key=lambda option: option.odds)
 
@@ -221,11 +243,13 @@ def _grid(card: Scorecard, loans: Loans, pricer: _Pricer, terms: PricingSettings
             np.average(equation.probability(equation.index(moved, len(share))), weights=share)
         )
 
+    severity = loans.frame[SEVERITY].to_numpy()
+    severities = [float(np.average(severity[rows], weights=weight[rows])) for rows in members]
     prices = []
     for score in scores:
         risks = [mean_pd(take(values, rows), weight[rows], score) for rows in members]
         ordered = isotonic_regression(risks, weights=counts.sum(axis=0)[filled]).x
-        by_band = dict(zip(filled, map(pricer.at, ordered.tolist()), strict=True))
+        by_band = dict(zip(filled, map(pricer.at, ordered.tolist(), severities), strict=True))
         prices.append(tuple(by_band.get(band) for band in range(counts.shape[1])))
     return Grid(
         fico_labels=_band_labels(terms.fico_cuts, "")[::-1],

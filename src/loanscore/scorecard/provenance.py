@@ -1,5 +1,6 @@
 """Hashes of the data, settings and code behind a model. The same three give the same id."""
 
+import hashlib
 import json
 from functools import cache
 from importlib.metadata import version
@@ -10,13 +11,17 @@ import xxhash
 from loanscore import conf, schemas
 from loanscore.conf.settings import Settings
 from loanscore.scorecard.history import Provenance
+from loanscore.scorecard.macro_fields import macro_hashes
 from loanscore.scorecard.population import Population
 
 
 def provenance_of(population: Population, settings: Settings) -> Provenance:
+    rejects = [Path(settings.rejects.file)] if settings.rejects.file else []
     return Provenance(
-        data_hashes=population.data_hashes,
-        settings_hash=digest(settings.model_dump()),
+        data_hashes=population.data_hashes
+        | macro_hashes(settings)
+        | {f"rejects: {path.name}": file_hash(path) for path in rejects},
+        settings_hash=digest(settings.model_dump(exclude={"serve"})),
         code_hash=code_hash(),
         version=version("loanscore"),
         is_synthetic=population.is_synthetic,
@@ -33,6 +38,11 @@ def model_id(provenance: Provenance) -> str:
     return short_id(
         sorted(provenance.data_hashes.values()), provenance.settings_hash, provenance.code_hash
     )
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
 
 
 def digest(content: object) -> str:

@@ -4,10 +4,12 @@ from typing import Literal
 
 import numpy as np
 
+from loanscore.measures.calibration import ChiSquare
 from loanscore.measures.ranking import Estimate
 from loanscore.models.design import Design
 from loanscore.models.diagnostics import variance_inflation
 from loanscore.models.fit import Fit, TermTest
+from loanscore.models.link_findings import ShapeEstimate, scale_test, shape_estimates
 from loanscore.models.marginal_effects import MarginalEffect, marginal_effects
 from loanscore.models.plain import Plain
 from loanscore.models.term_tests import joint_test
@@ -62,6 +64,8 @@ class Coefficient(Plain):
 
 
 class Readings(Plain):
+    shapes: tuple[ShapeEstimate, ...]
+    scale_test: ChiSquare | None
     variables: tuple[Reading, ...]
     """Strongest first."""
     profiles: tuple[Profile, ...]
@@ -77,7 +81,10 @@ def coefficients(fit: Fit) -> tuple[Coefficient, ...]:
     return tuple(
         Coefficient(name=name, estimate=Estimate.normal(value, error), note=notes.get(name, ""))
         for name, value, error in zip(
-            fit.equation.labels, fit.equation.coefficients, fit.std_errors, strict=True
+            fit.equation.labels + fit.equation.scale_labels,
+            fit.equation.coefficients + fit.equation.scale_coefficients,
+            fit.std_errors,
+            strict=False,
         )
     )
 
@@ -120,6 +127,8 @@ def read(card: Scorecard, loans: Loans) -> Readings:
     readings.sort(key=lambda reading: -reading.spread)
     by_name = equation.by_name
     return Readings(
+        shapes=shape_estimates(fit),
+        scale_test=scale_test(fit),
         variables=tuple(readings),
         profiles=tuple(profile(by_name[r.name], loans.frame, values, sample) for r in readings),
         coefficients=coefficients(fit),

@@ -14,6 +14,10 @@ from loanscore.models.variables import Values
 
 REASONS = 4
 SMALLEST_SHORTFALL = 1e-9
+WITHHELD = (
+    "The reasons are left blank: in a heteroskedastic model a variable's shortfall depends on the "
+    "loan's scale, so they cannot be ranked exactly."
+)
 
 Means = tuple[tuple[tuple[float, ...], ...], ...]
 """By term and basis, the development loans' mean weight on each node."""
@@ -38,6 +42,8 @@ def shortfall_effects(equation: Equation, means: Means) -> dict[str, list[Effect
     tables: dict[str, dict[tuple[Basis, ...], np.ndarray]] = {
         trait.name: defaultdict(lambda: np.zeros(())) for trait in equation.traits
     }
+    if equation.scale_terms:
+        return {trait: [Effect((), np.zeros(()))] for trait in tables}
     for effect, mean in zip(equation.effects, means, strict=True):
         axes = range(len(effect.bases))
         for axis in axes:

@@ -1,5 +1,6 @@
 """Score a table or an agency's origination files, a batch at a time."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,12 @@ from loanscore.conf.modelling import TableSettings
 from loanscore.conf.settings import Settings
 from loanscore.data.tables import iter_table
 from loanscore.errors import InputError
+from loanscore.models.equation import Equation
 from loanscore.models.variables import Category, Cleaned, Flag, Number
 from loanscore.scorecard import points, reasons
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import check_unit, find, locate_inputs, model_names, translated
+from loanscore.scorecard.macro_fields import lacking_macro_fields, macro_sources, with_macro_fields
 from loanscore.scorecard.table_loans import blamed_on, columns_of, read_data, with_text
 from loanscore.scorecard.watch_flags import blind_spot_column
 
@@ -29,7 +32,11 @@ _TABLE_SUFFIXES = {".parquet", ".pq", ".xlsx", ".xls", ".xlsm", ".dta"}
 
 def table_settings(card: Scorecard, settings: Settings) -> TableSettings:
     """The model's own account of the table, with whatever the settings say instead."""
-    return card.table.model_copy(update=settings.table.model_dump(exclude_unset=True))
+    table, book = card.table, settings.book
+    if book.is_mapped and card.provenance and card.provenance.label:
+        columns = {theirs: ours for ours, theirs in book.origination.items()}
+        table = TableSettings(columns=columns, **book.model_dump(include={"codes", "multiply"}))
+    return table.model_copy(update=settings.table.model_dump(exclude_unset=True))
 
 
 def is_agency_path(data: Any) -> bool:
@@ -40,13 +47,13 @@ def is_agency_path(data: Any) -> bool:
     return is_agency_source(data)
 
 
-def model_inputs(
-    card: Scorecard, frame: pl.DataFrame, table: TableSettings | None = None
+def equation_inputs(
+    equation: Equation, frame: pl.DataFrame, table: TableSettings | None = None
 ) -> pl.DataFrame:
     """The model's inputs under their own names, translated by `table` and checked for their
     unit.
     """
-    table, inputs = table or TableSettings(), card.equation.inputs
+    table, inputs = table or TableSettings(), equation.inputs
     sources = locate_inputs([variable.name for variable in inputs], frame.columns, table)
     found = [translated(frame[column].alias(name), table) for name, column in sources.items()]
     for variable, column in zip(inputs, found, strict=True):
@@ -82,12 +89,19 @@ class Scorer:
     def __init__(self, card: Scorecard, settings: Settings, detail: bool = False) -> None:
         self._card, self._settings, self._detail = card, settings, detail
         self._table = table_settings(card, settings)
+        if detail and not card.equation.is_plain_logit:
+            raise InputError(
+                "Points add up variable by variable only under the plain logit, so this model "
+                "has no detail."
+            )
 
     def predict(self, data: Any) -> np.ndarray:
         batches = self._batches(data, with_id=False)
         return np.concatenate([self._card.equation.predict(inputs) for _, inputs in batches])
 
     def score(self, data: Any) -> Iterator[pl.DataFrame]:
+        if self._card.equation.scale_terms:
+            logging.getLogger("loanscore").warning(reasons.WITHHELD)
         done = 0
         for extras, inputs in self._batches(data, with_id=True):
             rows = inputs.height
@@ -100,18 +114,22 @@ class Scorer:
     ) -> Iterator[tuple[dict[str, pl.Series], pl.DataFrame]]:
         """The model's inputs, and beside them each row's id and fault where there are any."""
         card, table = self._card, self._table
+        needed = [variable.name for variable in card.equation.inputs]
         if is_agency_path(data):
             from loanscore.data.agency.originations import iter_originations
 
             for loans in iter_originations(data):
                 yield (
                     {"id": loans["loan_id"], "fault": loans["row_fault"]},
-                    model_inputs(card, loans),
+                    equation_inputs(
+                        card.equation, with_macro_fields(loans, self._settings, needed)
+                    ),
                 )
             return
         columns = columns_of(data, self._settings.files)
         with blamed_on(data):
-            sources = locate_inputs([v.name for v in card.equation.inputs], columns, table)
+            derived = lacking_macro_fields(needed, columns, table)
+            sources = locate_inputs([n for n in needed if n not in derived], columns, table)
             id_column = self._id_column(columns) if with_id else None
             ids = [id_column] if id_column else []
             texts = [
@@ -121,6 +139,7 @@ class Scorer:
                 or find(name, list(table.codes))
             ]
             options, wanted = self._settings.files, [*sources.values(), *ids] or columns[:1]
+            wanted += macro_sources(columns, table).values() if derived else ()
             if isinstance(data, str | Path):
                 frames = iter_table(Path(data), with_text(options, texts + ids), columns=wanted)
             else:
@@ -128,7 +147,11 @@ class Scorer:
             for frame in frames:
                 yield (
                     ({"id": frame[id_column]} if id_column else {}),
-                    model_inputs(card, frame, table),
+                    equation_inputs(
+                        card.equation,
+                        with_macro_fields(frame, self._settings, needed, table),
+                        table,
+                    ),
                 )
 
     def _id_column(self, columns: list[str]) -> str | None:

@@ -32,6 +32,7 @@ _PROHIBITED = {
 }
 _BY_TIMING = {
     "outcome": "It is known only after origination.",
+    "as_of": "It is known only after origination.",
     "record": "It is a date or an id, not a trait of the application.",
     "price": "It is a price, so a model that sets the price cannot use it (the pricing preset).",
     "seller": "The pricing preset leaves out the seller.",
@@ -44,11 +45,16 @@ _LEAK_AUC = 0.98
 _LEAK_SHARE_OF_BADS = 0.2
 _LEAK_PURITY = 0.99
 _LEAK_BADS = 20
+_LEAK_VARIANCE = 0.9
 
 
 def by_name(column: str, model: ModelSettings) -> LeftOut | None:
     field = recognise(column)
-    if field and field.timing in ("outcome", "record"):
+    if field and field.timing == "as_of" == model.known_at:
+        return None
+    if field and field.timing == "outcome" and model.known_at == "as_of":
+        return LeftOut(column=column, cause="timing", reason="It is not known in the as-of month.")
+    if field and field.timing in ("outcome", "as_of", "record"):
         return LeftOut(column=column, cause="timing", reason=_BY_TIMING[field.timing])
     if field and field.timing != "application" and model.preset == "pricing":
         return LeftOut(column=column, cause="preset", reason=_BY_TIMING[field.timing])
@@ -101,6 +107,21 @@ def by_values(variable: Variable, values: np.ndarray, sample: Sample) -> LeftOut
     all_bads, all_loans = bads.sum(), loans.sum()
     if min(all_bads, all_loans - all_bads) < _LEAK_BADS:
         return None
+    if (sample.is_bad % 1).any():  # a ratio target
+        left = (
+            (sample.is_bad - (bads / np.maximum(loans, 1))[cell]).var()
+            * all_loans
+            / max(all_loans - np.count_nonzero(loans), 1)
+        )
+        explained = 1 - left / sample.is_bad.var()
+        reason = (
+            f"It gives away the outcome: by itself it explains {explained:.0%} of its variance."
+        )
+        return (
+            LeftOut(column=variable.name, cause="leak", reason=reason)
+            if explained >= _LEAK_VARIANCE
+            else None
+        )
     rates = (bads + all_bads / all_loans) / (loans + 1)
     # Cells of a few loans fit any outcome, so they count as average.
     rates[loans < 10] = all_bads / all_loans

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from scipy.special import expit
 
 from loanscore.measures.calibration import actual_to_expected
 from loanscore.measures.ranking import Estimate, ks_estimate
@@ -12,7 +13,7 @@ from loanscore.models.variables import Category
 from loanscore.schemas.fields import catalogue
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import find
-from loanscore.scorecard.grading import index_of
+from loanscore.scorecard.grading import log_odds_of
 from loanscore.scorecard.loans import IS_BAD, WEIGHT, Loans
 from loanscore.scorecard.points import to_points
 
@@ -45,8 +46,8 @@ def segments(
     """One for each value of `by`, or for the `most` commonest. Unlabelled loans count in
     the PDs.
     """
-    index = index_of(card, loans)
-    risk = card.equation.probability(index)
+    log_odds = log_odds_of(card, loans)
+    risk = expit(log_odds)
     weight = loans.frame[WEIGHT].to_numpy() if WEIGHT in loans.frame else np.ones(len(loans))
     is_approved = risk <= quantiles(risk, approval_rate, weight)
     is_labelled = loans.frame[IS_BAD].is_not_null().to_numpy()
@@ -61,7 +62,7 @@ def segments(
             counts = known.sample().tally(risk[member & is_labelled])
         is_rankable = min(known.bads, len(known) - known.bads) >= _FEWEST_BADS_FOR_KS
         means = np.average(
-            [risk[member], index[member], is_approved[member]], axis=1, weights=weight[member]
+            [risk[member], log_odds[member], is_approved[member]], axis=1, weights=weight[member]
         )
         found.append(
             Segment(

@@ -10,13 +10,10 @@ from loanscore.conf.settings import Settings
 from loanscore.errors import InputError
 from loanscore.models.estimation import require_both_outcomes
 from loanscore.models.fit import Fit
-from loanscore.models.fitting import fit_terms
-from loanscore.models.formula import Formula
-from loanscore.models.formula_terms import category_columns, freeze
 from loanscore.models.learning import learn
-from loanscore.models.sample import ErrorKind, Sample
+from loanscore.models.sample import Sample
 from loanscore.models.search import Candidate, search
-from loanscore.models.variables import Category, Shape, Values, Variable
+from loanscore.models.variables import Category, Values, Variable
 from loanscore.scorecard import screening
 from loanscore.scorecard.declarations import (
     SECOND_LIEN,
@@ -27,6 +24,7 @@ from loanscore.scorecard.declarations import (
 )
 from loanscore.scorecard.history import LeftOut, Specification
 from loanscore.scorecard.loans import Loans
+from loanscore.scorecard.rejects import unknown_for_rejects
 
 MAX_CANDIDATES = 300
 _SCREENING_ROWS = 100_000
@@ -87,15 +85,18 @@ def specify(loans: Loans, settings: Settings) -> tuple[Fit, Specification]:
     rows = pool.sample.spread_rows(_SCREENING_ROWS)
     for name in loans.columns:
         own, column = said.get(name, _UNSAID), loans.frame[name]
-        if role := next((role for role, held in loans.roles.items() if held == name), None):
+        role = next((role for role, held in loans.roles.items() if held == name), None)
+        if role and not (role in ("owed", "good_amount") and own.use == "in"):
             if role != "target":
-                pool.leave_out(name, role, f"It serves as the loan's {role}.")
+                pool.leave_out(name, role, f"It serves as the loan's {role.replace('_', ' ')}.")
         elif own.use == "out":
             pool.leave_out(name, "setting", "The settings force it out.")
         elif own.use == "auto" and (
             found := screening.by_name(name, model) or screening.by_form(column.gather(rows))
         ):
             pool.left_out.append(found)
+        elif unknown_for_rejects(loans, name):
+            pool.leave_out(name, "rejects", "It is not known for most declined applications.")
         else:
             pool.offer(declare(column, own), rows)
     lien = declare_second_lien(pool.declared, said.get(SECOND_LIEN.name, _UNSAID))
@@ -125,40 +126,3 @@ def specify(loans: Loans, settings: Settings) -> tuple[Fit, Specification]:
     )
     priors = {name: declaration.prior for name, declaration in pool.declared.items()}
     return fit, Specification(priors=priors, left_out=tuple(pool.left_out), search=found_by)
-
-
-def declare_formula(
-    formula: Formula, frame: pl.DataFrame, settings: Settings
-) -> dict[str, Declaration]:
-    said, categories = variable_settings(settings, frame.columns), category_columns(formula)
-    declared = {}
-    for name in formula.columns:
-        if frame[name].dtype.is_temporal() and name not in categories:
-            raise InputError(f"{name} holds dates, which a formula can use only as C({name}).")
-        declared[name] = declare(
-            frame[name],
-            said.get(name, _UNSAID),
-            as_category=name in categories,
-            built_in_shape=False,
-        )
-    return declared
-
-
-def specify_formula(
-    formula: Formula,
-    declared: dict[str, Declaration],
-    frame: pl.DataFrame,
-    sample: Sample,
-    errors: ErrorKind | None = None,
-) -> tuple[Fit, Specification]:
-    """Fit the formula as written. Only the shapes that the settings declare are enforced."""
-    require_both_outcomes(sample)
-    frozen = freeze(
-        formula, {name: d.variable for name, d in declared.items()}, frame, sample.weight
-    )
-    priors = {name: d.prior for name, d in declared.items()}
-    shapes: dict[str, Shape] = {name: prior.shape for name, prior in priors.items() if prior.shape}
-    fit = fit_terms(
-        frozen.variables, frozen.terms, frozen.values, sample, errors=errors, shapes=shapes
-    )
-    return fit, Specification(priors=priors, formula=formula.text)

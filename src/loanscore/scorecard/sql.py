@@ -5,12 +5,14 @@ import numpy as np
 from loanscore.conf.modelling import TableSettings
 from loanscore.conf.settings import Settings
 from loanscore.models.bases import Basis, Bins, Levels, Linear, Ramps
+from loanscore.models.equation import Equation
 from loanscore.models.terms import Effect
 from loanscore.models.variables import Category, Flag, Number, level_key, level_text
 from loanscore.scorecard import points, reasons
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import find
 from loanscore.scorecard.scoring import FLAG_WORDS, reason_words, table_settings
+from loanscore.scorecard.sql_links import link_sql
 from loanscore.scorecard.sql_text import (
     added,
     arithmetic,
@@ -31,6 +33,7 @@ Steps = list[dict[str, str]]
 def scoring_query(card: Scorecard, table: str, settings: Settings) -> str:
     """The id, pd, points, reasons and flags of each row of `table`, as `score` gives them."""
     equation, mapping = card.equation, table_settings(card, settings)
+    risk, complement = link_sql(equation.link, "_index")
     number = {variable.name: n for n, variable in enumerate(equation.variables)}
     values = {name: f"_value_{n}" for name, n in number.items()}
     steps: Steps = [{}, {}, {}, {}]
@@ -48,11 +51,7 @@ def scoring_query(card: Scorecard, table: str, settings: Settings) -> str:
 
     shortfalls = reasons.shortfall_effects(equation, card.means)
     steps.append(
-        {
-            "_index": added(
-                [double(equation.coefficients[0]), *(_effect(e, values) for e in equation.effects)]
-            )
-        }
+        {"_index": _index(equation, values)}
         | {
             f"_short_{number[name]}": added(_effect(e, values) for e in parts)
             for name, parts in shortfalls.items()
@@ -71,8 +70,8 @@ def scoring_query(card: Scorecard, table: str, settings: Settings) -> str:
     spot_steps, blind_spot = blind_spot_sql(card, values)
     steps += spot_steps
     results = {
-        "pd": "1 / (1 + EXP(-_index))",
-        "points": _points(card),
+        "pd": risk,
+        "points": _points(card, risk, complement),
         **{
             f"reason_{rank}": case(
                 [(f"_rank_{n} = {rank}", text) for n, text in texts.items()], "NULL"
@@ -253,8 +252,22 @@ def _is_unusable(trait: Number | Category, number: int) -> str:
     return f"_value_{number} {missing} OR _flag_{number} NOT IN ({Flag.NONE}, {Flag.OUT_OF_RANGE})"
 
 
-def _points(card: Scorecard) -> str:
+def _index(equation: Equation, values: dict[str, str]) -> str:
+    numerator = added(
+        [double(equation.coefficients[0]), *(_effect(e, values) for e in equation.effects)]
+    )
+    scale = added(_effect(effect, values) for effect in equation.scale_effects)
+    return f"({numerator}) / EXP({scale})" if scale else numerator
+
+
+def _points(card: Scorecard, risk: str, complement: str) -> str:
     equation = card.equation
+    if not equation.link.is_logit:
+        logs = [f"LN(NULLIF({tail}, 0))" for tail in (complement, risk)]
+        return (
+            f"{double(float(points.to_points(0, card.scale)))} + "
+            f"{double(points.factor(card.scale))} * ({' - '.join(logs)})"
+        )
     rest = f"{double(points.factor(card.scale))} * ({double(equation.coefficients[0])} - _index)"
     base = double(points.base_points(equation, card.scale))
     return f"{base} + ROUND({rest})" if points.is_binned_card(equation) else f"{base} + {rest}"

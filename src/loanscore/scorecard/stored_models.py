@@ -1,6 +1,5 @@
 """Work on stored models, with the samples that they keep: compare two, or recalibrate one."""
 
-import shutil
 from pathlib import Path
 
 import polars as pl
@@ -16,7 +15,7 @@ from loanscore.scorecard.challenges import Contest, contest
 from loanscore.scorecard.columns import find
 from loanscore.scorecard.grading import risk_of
 from loanscore.scorecard.loans import SAMPLE, VINTAGE, Loans
-from loanscore.scorecard.population import load_loans
+from loanscore.scorecard.population import load_loans, save_loans
 from loanscore.scorecard.provenance import short_id
 from loanscore.scorecard.recalibration import at_level
 from loanscore.scorecard.registry import ModelFolder
@@ -95,5 +94,5 @@ def draft_recalibrated(
     after = assessment.describe(moved, loans, population, before.tests, report_settings)
     moved.save(draft.model)
     after.save(draft.assessment)
-    shutil.copyfile(folder.sample, draft.sample)
+    save_loans(loans, population, draft.sample)
     return moved, after

@@ -10,14 +10,27 @@ import polars as pl
 
 from loanscore.conf.modelling import TableSettings
 from loanscore.conf.settings import Settings
+from loanscore.data.macro.origination import ORIGINATION_FIELDS
 from loanscore.data.tables import TableOptions, as_frame, column_names, read_table
 from loanscore.errors import InputError
 from loanscore.models.variables import Number
 from loanscore.sampling.keys import id_keys, row_keys
 from loanscore.sampling.vintages import vintages_of
 from loanscore.schemas.fields import recognise
+from loanscore.scorecard.amounts import parcel
 from loanscore.scorecard.columns import find, model_names, require, translated
-from loanscore.scorecard.loans import GROUP, IS_BAD, KEY, NO_DATE, VINTAGE, WEIGHT, Keying, Loans
+from loanscore.scorecard.loans import (
+    GROUP,
+    INDETERMINATE,
+    IS_BAD,
+    KEY,
+    NO_DATE,
+    VINTAGE,
+    WEIGHT,
+    Keying,
+    Loans,
+)
+from loanscore.scorecard.macro_fields import macro_sources, with_macro_fields
 from loanscore.scorecard.target import Target
 
 
@@ -77,19 +90,23 @@ def read_lenders_table(
     texts = found([table.id, table.group, *table.codes, *categories])
     texts |= found(name for name, own in said if own.kind == "category")
     forced_out = found(name for name, own in said if own.use == "out") - texts
-    typed = found([table.target, table.date, table.weight, "vintage", *(used or ())])
+    typed = found(
+        [table.target, table.date, table.weight, "vintage", *table.amounts.values(), *(used or ())]
+    )
+    typed |= found(macro_sources(list(names), table).values() if settings.macro.paths else ())
     for name in ours:
         field = recognise(name)
         is_unused = used is not None or (field and field.timing == "outcome")
         if (field and field.kind == "category") or (is_unused and name not in typed):
             texts.add(name)
-    texts |= found([table.target]) if table.bad_values else set()
+    texts |= found([table.target]) if table.bad_values or table.indeterminate_values else set()
     as_text = [theirs for theirs, name in names.items() if name in texts | forced_out]
     frame = read_data(data, with_text(settings.files, as_text))
     for theirs in (c for c in frame.columns if names.get(c) in forced_out - texts):
         with suppress(InputError):  # typed if it can be, to measure what leaving it out costs
             frame = frame.with_columns(as_frame(frame[theirs].to_frame(), settings.files))
-    return frame
+    with blamed_on(data):
+        return with_macro_fields(frame, settings, used, table)
 
 
 def role_columns(columns: Sequence[str], table: TableSettings) -> dict[str, str]:
@@ -97,6 +114,7 @@ def role_columns(columns: Sequence[str], table: TableSettings) -> dict[str, str]
     if table.target is None:
         raise InputError("Name the table's target column, with --target or table.target.")
     given = {role: getattr(table, role) for role in ("target", "id", "date", "weight", "group")}
+    given |= table.amounts | ({"target": None} if table.amounts else {})
     own_names = {column.casefold(): table.columns[column] for column in table.columns}
     roles = {
         role: require(own_names.get(name.casefold(), name), columns, f"given as its {role}")
@@ -106,7 +124,13 @@ def role_columns(columns: Sequence[str], table: TableSettings) -> dict[str, str]
     for role, usual in (("id", "loan_id"), ("date", "vintage")):
         if role not in roles and (found := find(usual, columns)):
             roles[role] = found
-    return roles
+    return {"target": table.target} | roles
+
+
+def mapped(raw: pl.DataFrame, table: TableSettings) -> pl.DataFrame:
+    """The table in the model's names, codes and units."""
+    names = model_names(raw.columns, table).items()
+    return pl.DataFrame([translated(raw[theirs].alias(ours), table) for theirs, ours in names])
 
 
 def table_loans(
@@ -116,28 +140,37 @@ def table_loans(
     keying: Keying | None = None,
 ) -> tuple[Loans, Target]:
     """Every row, labelled or not. A later table passes the model's own `target` and `keying`."""
-    names = model_names(raw.columns, table)
-    frame = pl.DataFrame(
-        [translated(raw[theirs].alias(ours), table) for theirs, ours in names.items()]
-    )
+    frame, weight, kind = mapped(raw, table), None, table.weight_kind
     roles = role_columns(frame.columns, table)
-    outcome = frame[roles["target"]]
-    target = target or Target.of(outcome, table.bad_values)
-    keys, keying = _keys(raw, frame, roles.get("id"), keying)
-    added = {IS_BAD: target.read(outcome), KEY: pl.Series(keys)}
     if "weight" in roles:
-        added[WEIGHT] = _weights(frame[roles["weight"]], table.weight_kind)
+        weight = weights_in(frame[roles["weight"]], kind)
+    if table.amounts:
+        share, total = parcel(frame, roles)
+        frame = frame.with_columns(share.alias(roles["target"]))
+        weight = total if weight is None else total * weight
+    outcome = frame[roles["target"]]
+    target = target or Target.of(outcome, table)
+    if target.kind != "binary":
+        weight, kind = pl.ones(frame.height, eager=True) if weight is None else weight, "amount"
+    # A revision of the macro data must not make a loan another one.
+    own = raw.drop(*ORIGINATION_FIELDS, strict=False)
+    keys, keying = _keys(own, frame, roles.get("id"), keying)
+    added = {IS_BAD: target.read(outcome), KEY: pl.Series(keys)}
+    if weight is not None:
+        added[WEIGHT] = weight
+    if target.indeterminate_values:
+        added[INDETERMINATE] = target.is_indeterminate(outcome)
     if "date" in roles:
         added[VINTAGE] = vintages_of(frame[roles["date"]], any_label=not table.date).fill_null(
             NO_DATE
         )
     if "group" in roles:
         added[GROUP] = frame[roles["group"]].cast(pl.String).fill_null("not given")
-    loans = Loans(frame.with_columns(**added), keying, table.weight_kind, roles)
-    return (loans.where(pl.col(WEIGHT) > 0) if "weight" in roles else loans), target
+    loans = Loans(frame.with_columns(**added), keying, kind, roles).at_population_rate(table)
+    return (loans.where(pl.col(WEIGHT) > 0) if weight is not None else loans), target
 
 
-def _weights(column: pl.Series, kind: str) -> pl.Series:
+def weights_in(column: pl.Series, kind: str) -> pl.Series:
     weights = Number(name=column.name, label=column.name).decode(column)
     if wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0)).tolist():
         raise InputError(

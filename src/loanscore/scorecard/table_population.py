@@ -1,16 +1,15 @@
 """A lender's table as the population of a build."""
 
-import hashlib
 from pathlib import Path
 
 import polars as pl
-import xxhash
 
 from loanscore.conf.settings import Settings
 from loanscore.schemas.canonical import SYNTHETIC_SELLER
 from loanscore.scorecard.columns import find
 from loanscore.scorecard.loans import Loans
 from loanscore.scorecard.population import Population, Step
+from loanscore.scorecard.provenance import file_hash
 from loanscore.scorecard.table_loans import blamed_on, read_lenders_table, table_loans
 from loanscore.scorecard.target import Target
 
@@ -24,8 +23,6 @@ def table_population(path: Path, settings: Settings) -> tuple[Loans, Population]
 
 
 def describe_table(path: Path, rows: int, loans: Loans, target: Target) -> Population:
-    with path.open("rb") as stream:
-        digest = hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
     waterfall = [Step.of("Rows in the table", loans.frame)]
     if len(loans) < rows:
         waterfall = [
@@ -39,7 +36,8 @@ def describe_table(path: Path, rows: int, loans: Loans, target: Target) -> Popul
         keying=loans.keying,
         weight_kind=loans.weight_kind,
         roles=loans.roles,
-        data_hashes={path.name: digest},
+        choice=loans.choice,
+        data_hashes={path.name: file_hash(path)},
         is_synthetic=sellers.str.starts_with(SYNTHETIC_SELLER).any(),
         waterfall=(*waterfall, Step.of("With a known outcome", loans.labelled().frame)),
     )

@@ -1,12 +1,15 @@
 """Which values of a target column mean bad."""
 
 import re
+from typing import Literal
 
 import polars as pl
 
+from loanscore.conf.modelling import TableSettings
 from loanscore.errors import InputError
 from loanscore.models.plain import Plain
 from loanscore.models.variables import level_key, level_text
+from loanscore.scorecard.amounts import shares
 
 _USUAL = [("1", "0"), ("TRUE", "FALSE"), ("T", "F"), ("YES", "NO"), ("Y", "N"), ("BAD", "GOOD")]
 
@@ -21,11 +24,31 @@ class Target(Plain):
     bad_values: tuple[str, ...] = ()
     """Empty for the usual codings."""
     good_values: tuple[str, ...] = ()
+    indeterminate_values: tuple[str, ...] = ()
+    kind: Literal["binary", "share", "recovery", "odds"] = "binary"
+    """The last three are ratios: a share as given, the share lost, and one amount against
+    another.
+    """
 
     @classmethod
-    def of(cls, column: pl.Series, bad_values: tuple[str | float, ...] = ()) -> "Target":
+    def of(cls, column: pl.Series, table: TableSettings) -> "Target":
+        if table.amounts:
+            return cls(column=column.name, kind="recovery" if table.owed else "odds")
         found = set(_keys(column).values())
-        bad = {level_key(level_text(value)) for value in bad_values}
+        if table.fractional or (
+            table.weight_kind == "amount" and column.dtype.is_float() and len(found) > 2
+        ):
+            return cls(column=column.name, kind="share")
+        bad, between = (
+            {level_key(level_text(value)) for value in values}
+            for values in (table.bad_values, table.indeterminate_values)
+        )
+        if between - found or between & bad:
+            raise InputError(
+                f"Each indeterminate value must be one that {column.name!r} holds, and not a bad "
+                f"one. It holds {_listed(found)}."
+            )
+        found -= between
         if bad and not bad & found:
             raise InputError(
                 f"No row of {column.name!r} has the value given as bad. It holds {_listed(found)}."
@@ -38,13 +61,18 @@ class Target(Plain):
             )
         good = found - bad if bad else set()
         return cls(
-            column=column.name, bad_values=tuple(sorted(bad)), good_values=tuple(sorted(good))
+            column=column.name,
+            bad_values=tuple(sorted(bad)),
+            good_values=tuple(sorted(good)),
+            indeterminate_values=tuple(sorted(between)),
         )
 
     def read(self, column: pl.Series) -> pl.Series:
-        """1 for bad, 0 for good, and null where the column is blank."""
+        """1 for bad, 0 for good, and null where the column is blank. An indeterminate loan is 0."""
+        if self.kind != "binary":
+            return shares(column)
         keys = _keys(column)
-        found = set(keys.values())
+        found = set(keys.values()) - set(self.indeterminate_values)
         codings = [({bad}, {good}) for bad, good in _USUAL]
         if self.bad_values:
             codings = [(set(self.bad_values), set(self.good_values))]
@@ -54,8 +82,13 @@ class Target(Plain):
                 return column.replace_strict(outcomes, default=None, return_dtype=pl.Int8)
         raise InputError(
             f"The target {column.name!r} holds {_listed(found)}. Say which value is bad, with "
-            "--bad-value or table.bad_values, or code it 0/1, true/false, yes/no or good/bad."
+            "--bad-value or table.bad_values, or code it 0/1, true/false, yes/no or good/bad. "
+            "If it is a share, say --fractional."
         )
+
+    def is_indeterminate(self, column: pl.Series) -> pl.Series:
+        marks = {value: key in self.indeterminate_values for value, key in _keys(column).items()}
+        return column.replace_strict(marks, default=False, return_dtype=pl.Boolean)
 
 
 def _keys(column: pl.Series) -> dict[object, str]:

@@ -2,15 +2,18 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from loanscore.conf.settings import Settings
 from loanscore.measures.ranking import Estimate, ks_estimate
 from loanscore.models.diagnostics import retest_pairs
+from loanscore.models.links import Link
 from loanscore.models.plain import Plain
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.challenges import Contest, benchmarks, constraint_costs
 from loanscore.scorecard.grading import cleaned_loans, grade, risk_of, with_development_figures
+from loanscore.scorecard.link_comparison import LinkComparison, compare
 from loanscore.scorecard.loans import GROUP, IS_BAD, OTHER_LABEL, SAMPLE, VINTAGE, Loans
 from loanscore.scorecard.segments import Segment, segments_by, usual_segments
 from loanscore.scorecard.splitting import samples_of
@@ -25,7 +28,19 @@ class OtherDefinition(Plain):
     ks: Estimate
 
 
+class Indeterminates(Plain):
+    """Loans that are neither clearly good nor bad, in the holdout."""
+
+    left_out_of_fit: int
+    loans: dict[str, int]
+    mean_pd: dict[str, float]
+    """Both are for good, indeterminate and bad loans."""
+    ks_without: Estimate
+
+
 class Tests(Plain):
+    links: LinkComparison | None
+    indeterminates: Indeterminates | None
     verdicts: dict[str, Verdict]
     benchmarks: dict[str, list[Contest]]
     """By test sample."""
@@ -55,6 +70,8 @@ def put_to_test(card: Scorecard, loans: Loans, settings: Settings) -> tuple[Scor
     holdout, unseen = rankable.get("holdout"), loans.where(pl.col(SAMPLE) != "development")
 
     return card, Tests(
+        links=_links(card, samples["development"], settings),
+        indeterminates=_indeterminates(card, samples["development"], holdout) if holdout else None,
         verdicts=verdicts,
         benchmarks=benchmarks(card, samples["development"], rankable),
         pairs_retested=retest_pairs(
@@ -67,6 +84,32 @@ def put_to_test(card: Scorecard, loans: Loans, settings: Settings) -> tuple[Scor
         by_vintage=segments_by(card, unseen, VINTAGE, settings.pricing.approval_rate),
         segments=usual_segments(card, holdout) if holdout else {},
         groups=segments_by(card, unseen, GROUP, settings.pricing.approval_rate),
+    )
+
+
+def _links(card: Scorecard, development: Loans, settings: Settings) -> LinkComparison | None:
+    named = [Link(), *map(Link.named, settings.model.compare_links), card.equation.link]
+    links = {link.name: link for link in named}
+    return compare(card, development, settings, list(links.values())) if len(links) > 1 else None
+
+
+def _indeterminates(card: Scorecard, development: Loans, holdout: Loans) -> Indeterminates | None:
+    sample, risk, between = holdout.sample(), risk_of(card, holdout), holdout.is_indeterminate
+    classes = {
+        "good": (sample.is_bad == 0) & ~between,
+        "indeterminate": between,
+        "bad": sample.is_bad == 1,
+    }
+    if not all(members.any() for members in classes.values()):
+        return None
+    return Indeterminates(
+        left_out_of_fit=int(development.is_indeterminate.sum()),
+        loans={name: int(members.sum()) for name, members in classes.items()},
+        mean_pd={
+            name: np.average(risk, weights=sample.weights * members)
+            for name, members in classes.items()
+        },
+        ks_without=ks_estimate(sample.taking(~between).tally(risk[~between])),
     )
 
 

@@ -54,9 +54,11 @@ def as_built(card: Scorecard, settings: Settings) -> Settings:
     if not (card.provenance and card.provenance.label):
         return settings
     label = card.provenance.label
-    if settings.label.model_fields_set and settings.label != label:
+    window = card.provenance.full_window_months or label.window_months
+    own = label.model_copy(update={"window_months": window})
+    if settings.label.model_fields_set and settings.label != own:
         raise InputError(
-            f"The model predicts {label.days} days past due within {label.window_months} months, "
+            f"The model predicts {label.days} days past due within {window} months, "
             "but the settings give another definition. Take out their [label] section."
         )
     return settings.changed(label=label.model_dump(), model={"preset": card.provenance.preset})

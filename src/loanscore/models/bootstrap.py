@@ -1,0 +1,51 @@
+"""Standard errors from refitting on resampled loans."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from loanscore.errors import InputError
+from loanscore.models.sample import Sample
+
+Refit = Callable[[np.ndarray, Sample], np.ndarray | None]
+"""Given the rows drawn and their sample, the parameters, or None if they are not comparable."""
+
+
+def bootstrap(refit: Refit, sample: Sample, draws: int) -> tuple[np.ndarray, int]:
+    """The parameters' covariance, and how many draws failed."""
+    rng, found = np.random.default_rng(0), []
+    for _ in range(draws):
+        weight = _redrawn(sample, rng)
+        rows = np.flatnonzero(weight)
+        try:
+            parameters = refit(rows, replace(sample.taking(rows), weight=weight[rows]))
+        except InputError:
+            continue
+        if parameters is not None:
+            found.append(parameters)
+    if len(found) < draws / 2:
+        raise InputError(
+            f"{draws - len(found)} of {draws} bootstrap fits failed. The sample is too small for "
+            "these terms or this link."
+        )
+    return np.atleast_2d(np.cov(found, rowvar=False)), draws - len(found)
+
+
+def _redrawn(sample: Sample, rng: np.random.Generator) -> np.ndarray:
+    """New weights: whole clusters, or loans within each stratum that was sampled apart."""
+    if sample.cluster is not None:
+        clusters, member_of = np.unique(sample.cluster, return_inverse=True)
+        drawn = rng.multinomial(len(clusters), np.full(len(clusters), 1 / len(clusters)))
+        return sample.weights * drawn[member_of]
+    strata = sample.is_bad * sample.is_choice_based
+    if sample.is_reject is not None:
+        strata = np.where(sample.is_reject, 2, strata)
+    loans = np.ones(sample.rows) if sample.has_sampling_weights else sample.weights
+    counts = np.empty(sample.rows)
+    for stratum in np.unique(strata):
+        member = strata == stratum
+        counts[member] = rng.multinomial(
+            round(loans[member].sum()), loans[member] / loans[member].sum()
+        )
+    return counts * sample.weights / loans
