@@ -1,4 +1,4 @@
-"""Raw agency files to the lake."""
+"""Raw loan files to the lake."""
 
 from pathlib import Path
 
@@ -6,12 +6,13 @@ from prefect import flow
 
 from loanscore.conf.settings import Settings
 from loanscore.data.deliveries import IngestResult
+from loanscore.flows.naming import named_for_input
 from loanscore.tasks.ingest import gates, ingest
 
 
-@flow(name="ingest", flow_run_name="ingest", validate_parameters=False)
+@flow(name="ingest", flow_run_name=named_for_input("ingest"), validate_parameters=False)
 def ingest_flow(paths: list[Path], workspace: Path, settings: Settings) -> IngestResult:
-    return gates(ingest(paths, workspace), workspace, settings)
+    return gates(ingest(paths, workspace, settings), workspace, settings)
 
 
 def ingested(paths: list[Path], workspace: Path, settings: Settings) -> IngestResult | None:

@@ -1,4 +1,7 @@
-"""Prefect's API on loopback, for as long as the process that started this one lives."""
+"""Prefect's server on loopback, for as long as the process that started this one lives.
+
+Given a port, it also runs the UI, the scheduler and the triggers.
+"""
 
 import asyncio
 import gc
@@ -14,7 +17,8 @@ from loanscore.workspace import locked
 
 def main() -> None:
     # Listening first lets the parent get on: its requests wait in the queue until we are ready.
-    listener = socket.create_server(("127.0.0.1", 0))
+    is_whole = len(sys.argv) > 1
+    listener = socket.create_server(("127.0.0.1", int(sys.argv[1]) if is_whole else 0))
     print(listener.getsockname()[1], flush=True)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     gc.disable()
@@ -22,7 +26,7 @@ def main() -> None:
     from prefect.server.api.server import create_app
 
     migrate(Path(os.environ["PREFECT_HOME"]))
-    app = create_app(ephemeral=True)
+    app = create_app(ephemeral=not is_whole)
     gc.freeze()
     gc.enable()
     uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])

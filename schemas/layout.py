@@ -11,7 +11,9 @@ from pydantic import BaseModel, ConfigDict
 
 from loanscore.schemas.canonical import LOAN_ID_PATTERNS, Table
 
-Agency = Literal["freddie", "fannie"]
+Agency = Literal["freddie", "fannie", "lender"]
+LENDER: Agency = "lender"
+"""Stands in the place of an agency for a lender's own book."""
 
 
 class Layout(BaseModel):
@@ -22,11 +24,11 @@ class Layout(BaseModel):
     title: str
     agency: Agency
     holds: tuple[Table, ...]
-    widths: tuple[int, ...]
+    widths: tuple[int, ...] = ()
     """Numbers of fields. A narrower file lacks the last fields."""
-    signature: dict[int, str]
+    signature: dict[int, str] = {}
     """Patterns, by position from 1, that tell this layout from others of the same width."""
-    fields: dict[int, str]
+    fields: dict[int, str] = {}
     month_format: Literal["YYYYMM", "MMYYYY", "MM/YYYY"]
     """MM/YYYY also covers MM/DD/YYYY."""
     zip_digits: int = 3

@@ -13,7 +13,7 @@ EARLIEST_MONTH = date(1970, 1, 1)
 
 
 @cache
-def row_schema(table: Table, today: date) -> pa.DataFrameSchema:
+def row_schema(table: Table, today: date, any_id: bool) -> pa.DataFrameSchema:
     """A check's `error` completes a sentence that begins with the field's name."""
     if table == "origination":
         is_whole_id = pa.Check.str_matches(r"^[A-Z0-9]+$", error="is not letters and digits")
@@ -22,7 +22,7 @@ def row_schema(table: Table, today: date) -> pa.DataFrameSchema:
         )
         return pa.DataFrameSchema(
             {
-                "loan_id": pa.Column(pl.String, is_whole_id),
+                "loan_id": pa.Column(pl.String, [] if any_id else is_whole_id),
                 "vintage": pa.Column(pl.String),
                 "first_payment_month": pa.Column(pl.Date, is_near),
             }
@@ -40,9 +40,9 @@ def row_schema(table: Table, today: date) -> pa.DataFrameSchema:
     )
 
 
-def failed_rows(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
-    """The `index` and `reason` of every failure in `rows`."""
-    schema = row_schema(table, date.today())
+def failed_rows(rows: pl.DataFrame, table: Table, *, any_id: bool = False) -> pl.DataFrame:
+    """The `index` and `reason` of every failure in `rows`. A lender's ids may have any form."""
+    schema = row_schema(table, date.today(), any_id)
     try:
         schema.validate(rows.select(name for name in schema.columns if name in rows), lazy=True)
     except SchemaErrors as errors:

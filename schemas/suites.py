@@ -3,7 +3,7 @@
 Each expectation's `meta` holds the words and the setting that explain it to a user.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from great_expectations import expectations as gxe
@@ -23,10 +23,12 @@ MAX_NO_HISTORY_SHARE = 0.01
 MAX_STALE_SHARE = 0.5
 SEASONED_AGE = 12
 MAX_SEASONED_SHARE = 0.1
-CHECK_THE_FILES = "Check that the files are the agency's own, unedited"
+CHECK_THE_FILES = "Check that the files are as their source wrote them"
 
 
-def loan_suite(gates: GateSettings, loans: int, labelled: int) -> list[Expectation]:
+def loan_suite(
+    gates: GateSettings, loans: int, labelled: int, fields: Iterable[str]
+) -> list[Expectation]:
     """On a frame with one row a loan. Flags are 0 or 1, so that their means are shares."""
     suite: list[Expectation] = [
         gxe.ExpectTableRowCountToBeBetween(
@@ -65,7 +67,7 @@ def loan_suite(gates: GateSettings, loans: int, labelled: int) -> list[Expectati
             ),
         ),
     ]
-    for name in CORE_FIELDS:
+    for name in fields:
         label = catalogue()[name].label
         missing = _meta(
             f"{label} missing",
@@ -116,6 +118,31 @@ def file_suite(gates: GateSettings, loans: int, files: Iterable[str]) -> list[Ex
         _mean_at_most("implausible", gates.max_implausible_share, implausible),
         _mean_at_most("orphans", gates.max_orphan_share, orphans),
     ]
+
+
+def book_suite(gates: GateSettings, loans: int, extracts: Mapping[str, str]) -> list[Expectation]:
+    """On the same row, for a lender's book. `extracts` gives each file's name by its column."""
+    stops = loans >= gates.min_loans_to_judge
+    impossible = _meta(
+        "Rows past due for longer than their loan has run",
+        "Check book.delinquency_unit, book.statuses and the first payment dates",
+        "max_implausible_share",
+        stops=stops,
+    )
+    vanished = [
+        _mean_at_most(
+            column,
+            gates.max_vanished_share,
+            _meta(
+                f"Open loans of the month before that {name} lacks",
+                "Check that the extract is whole and keeps loans in the month of their exit",
+                "max_vanished_share",
+                stops=stops,
+            ),
+        )
+        for column, name in extracts.items()
+    ]
+    return [_mean_at_most("impossible", gates.max_implausible_share, impossible), *vanished]
 
 
 def _mean_at_most(column: str, limit: float, meta: dict[str, Any]) -> Expectation:

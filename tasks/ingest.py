@@ -1,24 +1,25 @@
-"""Raw agency files to checked Parquet in the lake."""
+"""Raw loan files to checked Parquet in the lake."""
 
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 from loanscore.conf.settings import Settings
-from loanscore.data.deliveries import IngestResult, Staging
-from loanscore.data.gates import check_gates
+from loanscore.data.deliveries import Delivery, IngestResult, Staging
+from loanscore.data.gates import StoppedDeliveryError, check_gates
 from loanscore.data.ingest import stage_deliveries
 from loanscore.data.lake import commit_deliveries
 from loanscore.data.progress import reading_progress
+from loanscore.tasks.alerts import alert_gate
 from loanscore.tasks.artifacts import publish_table
 from loanscore.tasks.stage import stage, tell
 from loanscore.workspace import Workspace
 
 
 @stage("ingest")
-def ingest(paths: Sequence[Path], root: Path) -> Staging:
+def ingest(paths: Sequence[Path], root: Path, settings: Settings) -> Staging:
     with reading_progress() as progress:
-        return stage_deliveries(paths, Workspace(root), progress)
+        return stage_deliveries(paths, Workspace(root), progress, settings)
 
 
 @stage("gates")
@@ -27,18 +28,27 @@ def gates(staging: Staging, root: Path, settings: Settings) -> IngestResult:
     workspace = Workspace(root)
     if staging.deliveries:
         tell(f"Checking {len(staging.deliveries)} new deliveries")
-    staging = check_gates(staging, workspace, settings.gates)
+    try:
+        staging = check_gates(staging, workspace, settings.gates)
+    except StoppedDeliveryError as error:
+        alert_gate(error, workspace, settings.serve)
+        raise
     result = commit_deliveries(staging, workspace, settings.label)
-    for warning in result.warnings:
+    publish_ingest(staging.deliveries, result)
+    return result
+
+
+def publish_ingest(checked: Sequence[Delivery], *results: IngestResult) -> None:
+    for warning in (warning for result in results for warning in result.warnings):
         tell(warning, logging.WARNING)
     checks = [
         {
             "delivery": delivery.key,
             **gate.model_dump(include={"check", "observed", "limit", "passed"}),
         }
-        for delivery in staging.deliveries
+        for delivery in checked
         for gate in delivery.gates
     ]
     publish_table("gates", "Quality gates", checks)
-    publish_table("deliveries", "Deliveries", [change.model_dump() for change in result.deliveries])
-    return result
+    changes = [change.model_dump() for result in results for change in result.deliveries]
+    publish_table("deliveries", "Deliveries", changes)

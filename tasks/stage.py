@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from functools import wraps
+from typing import ParamSpec, TypeVar
 from uuid import UUID
 
 from prefect import Task, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import task_run
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,17 +20,20 @@ ENDED_TASKS: list[UUID] = []
 def stage(name: str) -> Callable[[Callable[P, R]], Task[P, R]]:
     """Make a function a task. Stages pass paths, and Prefect draws its graph from those."""
 
-    def ended(_task: Any, task_run: Any, state: Any) -> None:
-        ENDED_TASKS.append(task_run.id)
+    def make(function: Callable[P, R]) -> Task[P, R]:
+        # Prefect's hooks would do this too, but add two lines to the log of every task.
+        @wraps(function)
+        def noted(*args: P.args, **kwargs: P.kwargs) -> R:
+            try:
+                return function(*args, **kwargs)
+            finally:
+                ENDED_TASKS.extend([UUID(task_run.id)] if task_run.id else [])
 
-    return task(
-        name=name,
-        task_run_name=name,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        on_completion=[ended],
-        on_failure=[ended],
-    )
+        return task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)(
+            noted
+        )
+
+    return make
 
 
 def tell(message: str, level: int = logging.INFO) -> None:

@@ -1,4 +1,4 @@
-"""Commands on agency files: simulate, ingest and label."""
+"""Commands on loan files: simulate, ingest and label."""
 
 import logging
 from pathlib import Path
@@ -8,6 +8,7 @@ import typer
 
 from loanscore.cli import options as o
 from loanscore.cli.output import print_json, print_table
+from loanscore.errors import InputError
 
 if TYPE_CHECKING:
     from loanscore.conf.settings import Settings
@@ -24,6 +25,9 @@ def simulate(
     cutoff: Annotated[str, typer.Option(help="The last month of performance.")] = "2013-03",
     packing: Annotated[str, typer.Option(help="zip, gzip or text.")] = "zip",
     seed: int = 0,
+    macro: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write their economy here, as macro data.")
+    ] = None,
     workspace: o.WorkspaceDir = o.DEFAULT_WORKSPACE,
     config: o.Config = None,
     as_json: o.AsJson = False,
@@ -31,9 +35,12 @@ def simulate(
     """Write synthetic files in the agencies' layouts."""
     from loanscore.conf.settings import load_settings
     from loanscore.data import simulator
+    from loanscore.data.simulator.macro import simulate_macro
     from loanscore.sampling.vintages import expand
 
     load_settings(config)
+    if macro and macro.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"{folder} is for agency files alone. Give --macro a folder beside it.")
     paths = simulator.simulate(
         folder,
         vintages=expand(vintages),
@@ -43,12 +50,14 @@ def simulate(
         seed=seed,
         packing=packing,  # type: ignore[arg-type]
     )
+    economy = macro and simulate_macro(macro, cutoff).absolute()
     if as_json:
         print_json(
             {"folder": folder.absolute(), "files": [p.absolute() for p in paths], "synthetic": True}
+            | {"macro": economy}
         )
     else:
-        print(f"Wrote {len(paths)} synthetic files to {folder}")
+        print(f"Wrote {len(paths)} synthetic files to {folder}" + f", and {economy}" * bool(macro))
 
 
 def ingest(
@@ -57,7 +66,7 @@ def ingest(
     config: o.Config = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Check raw agency files, and store them as Parquet."""
+    """Check agency files, or the files of your own book, and store them as Parquet."""
     from loanscore.conf.settings import load_settings
     from loanscore.flows.runtime import prefect_runtime
     from loanscore.workspace import Workspace
@@ -138,7 +147,7 @@ def ingested_keys(
     if not paths:
         return None
     with reading_progress() as progress:
-        result = lake.ingest(paths, workspace, settings.gates, settings.label, progress)
+        result = lake.ingest(paths, workspace, settings.gates, settings.label, progress, settings)
     for warning in result.warnings:
         logging.getLogger("loanscore").warning("%s", warning)
     return result.delivery_keys

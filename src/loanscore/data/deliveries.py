@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from loanscore.schemas.canonical import Table
 from loanscore.schemas.layout import Agency, layouts
 
-DataSet = Literal["sample", "full", "non-standard"]
-Action = Literal["added", "replaced", "unchanged", "older release ignored"]
+DataSet = Literal["sample", "full", "non-standard", "book"]
+Action = Literal["added", "appended", "replaced", "unchanged", "older release ignored"]
 
 
 class SourceFile(BaseModel):
@@ -30,6 +30,10 @@ class SourceFile(BaseModel):
     implausible_monthly: dict[str, int]
     """By performance field, the values that were made missing."""
     id_range: tuple[str, str] | None
+    month: date | None = None
+    """Of a lender's servicing extract."""
+    reading_rules: list[str] = []
+    """The settings under which a lender's file was read."""
 
     @property
     def agency(self) -> Agency:
@@ -57,8 +61,20 @@ class GateResult(BaseModel):
     advice: str
 
 
+class BookRevision(BaseModel):
+    """How a version of the lender's book came from the one before."""
+
+    base_folder: str | None
+    new_files: list[str]
+    """Their content hashes."""
+    vanished_shares: dict[str, float]
+    """By extract, the share of the month before's open loans that it lacks."""
+    impossible_share: float
+    """Of the rows past due, those that are further behind than the loan is old."""
+
+
 class Delivery(BaseModel):
-    """What one pair of files holds."""
+    """What one pair of files holds, or the whole of a lender's book."""
 
     key: str
     agency: Agency
@@ -81,6 +97,26 @@ class Delivery(BaseModel):
     shares_loans_with: list[str] = []
     quarantine_file: str | None = None
     """Its name in the workspace's quarantine folder."""
+    extra_columns: list[str] = []
+    """A lender's own origination columns, beside the canonical ones."""
+    revision: BookRevision | None = None
+    """Only the lender's book has one."""
+
+    @property
+    def hashes(self) -> dict[str, str]:
+        """By name, all that its loans and their outcomes depend on."""
+        found = {}
+        for source in self.sources:
+            # A lender may give every month's extract the same name.
+            name = f"{self.key}: {source.name}"
+            found[name + f" ({source.content_hash[:6]})" * (name in found)] = source.content_hash
+        return found | ({f"{self.key}: cut-off": str(self.cutoff)} if self.revision else {})
+
+    @property
+    def new_sources(self) -> list[SourceFile]:
+        """The files that came with this version."""
+        revision = self.revision
+        return [s for s in self.sources if not revision or s.content_hash in revision.new_files]
 
 
 class Staging(BaseModel):

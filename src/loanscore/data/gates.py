@@ -22,6 +22,21 @@ if TYPE_CHECKING:
     from great_expectations.expectations.expectation import Expectation
 
 
+class StoppedDeliveryError(GateError):
+    """Its message holds names and totals, and nothing of any loan."""
+
+    def __init__(self, message: str, delivery: Delivery, gate: GateResult) -> None:
+        super().__init__(message)
+        self.delivery, self.gate = delivery, gate
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.delivery, self.gate)
+
+    @property
+    def awaits_originations(self) -> bool:
+        return self.gate.setting == "max_orphan_share"
+
+
 def check_gates(staging: Staging, workspace: Workspace, gates: GateSettings) -> Staging:
     """The staging with its gate results. If a gate stops, nothing of it reaches the lake."""
     if not staging.deliveries:
@@ -33,7 +48,8 @@ def check_gates(staging: Staging, workspace: Workspace, gates: GateSettings) -> 
             results = _judge(delivery, staging.folder, gates)
             if stops := [r for r in results if not r.passed and r.severity == "stop"]:
                 quarantine = keep_quarantine(delivery, staging.folder, workspace)
-                raise GateError(_explain(delivery, stops[0], quarantine))
+                message = _explain(delivery, stops[0], quarantine)
+                raise StoppedDeliveryError(message, delivery, stops[0])
             judged.append(delivery.model_copy(update={"gates": results}))
     return staging.model_copy(update={"deliveries": judged})
 
@@ -53,7 +69,13 @@ def _import_great_expectations() -> None:
 
 
 def _judge(delivery: Delivery, root: Path, gates: GateSettings) -> list[GateResult]:
-    from loanscore.schemas.suites import CORE_FIELDS, SEASONED_AGE, file_suite, loan_suite
+    from loanscore.schemas.suites import (
+        CORE_FIELDS,
+        SEASONED_AGE,
+        book_suite,
+        file_suite,
+        loan_suite,
+    )
 
     is_open = pl.col("exit_age").is_null()
     loans = stored_loans(delivery, root).select(
@@ -65,20 +87,29 @@ def _judge(delivery: Delivery, root: Path, gates: GateSettings) -> list[GateResu
         stops_early=pl.when(is_open).then(pl.col("last_age") < pl.col("cutoff_age")),
     )
     frame = loans.cast(pl.Float64).collect()
-    names = [source.name for source in delivery.sources]
+    shares, fields = _file_shares(delivery), list(CORE_FIELDS)
+    suite = file_suite(gates, len(frame), [source.name for source in delivery.new_sources])
+    if revision := delivery.revision:
+        extracts = {f"vanished_{n}": name for n, name in enumerate(revision.vanished_shares)}
+        shares |= {column: revision.vanished_shares[name] for column, name in extracts.items()}
+        shares["impossible"] = revision.impossible_share
+        suite += book_suite(gates, len(frame), extracts)
+        # A lender need not map every field.
+        lacking = delivery.not_available | delivery.implausible
+        fields = [name for name in fields if frame[name].count() or name in lacking]
     return [
-        *_validate(_file_shares(delivery), file_suite(gates, len(frame), names)),
-        *_validate(frame, loan_suite(gates, len(frame), frame["is_bad"].count())),
+        *_validate(pl.DataFrame([shares]), suite),
+        *_validate(frame, loan_suite(gates, len(frame), frame["is_bad"].count(), fields)),
     ]
 
 
-def _file_shares(delivery: Delivery) -> pl.DataFrame:
-    merge, sources = delivery.merge, delivery.sources
+def _file_shares(delivery: Delivery) -> dict[str, float]:
+    merge, sources = delivery.merge, delivery.new_sources
     histories = merge.loans - merge.loans_without_history + merge.histories_without_origination
     shares = {f"quarantined_{n}": s.rows_quarantined / s.rows_in for n, s in enumerate(sources)}
     shares["implausible"] = max(_implausible_shares(delivery).values(), default=0.0)
     shares["orphans"] = merge.histories_without_origination / max(histories, 1)
-    return pl.DataFrame([shares])
+    return shares
 
 
 def _implausible_shares(delivery: Delivery) -> dict[str, float]:
@@ -142,16 +173,18 @@ def _gate_result(result: Any) -> GateResult:
 
 
 def _explain(delivery: Delivery, gate: GateResult, quarantine: Path | None) -> str:
-    names = " and ".join(source.name for source in delivery.sources)
+    sources = delivery.new_sources or delivery.sources
+    names = " and ".join(source.name for source in sources[:3])
+    names += f" and {len(sources) - 3} more files" * (len(sources) > 3)
     sentences = [
         f"A quality gate stopped {names}.",
         f"{gate.check}: {gate.observed}, where the limit is {gate.limit}.",
     ]
-    if gate.setting == "max_implausible_share":
+    if gate.check.startswith("Implausible"):
         shares = _implausible_shares(delivery)
         sentences.append(f"The field is {max(shares, key=shares.__getitem__)}.")
     if quarantine:
-        worst = max(delivery.sources, key=lambda source: source.rows_quarantined / source.rows_in)
+        worst = max(sources, key=lambda source: source.rows_quarantined / source.rows_in)
         reason = next(iter(worst.quarantine_reasons))
         sentences.append(f"The faulty rows are in {quarantine} (most often: {reason}).")
     sentences.append(f"{gate.advice}, or change the setting gates.{gate.setting}.")

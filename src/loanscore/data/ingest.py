@@ -1,20 +1,20 @@
-"""Raw agency files to the lake, in three stages: stage, check the gates, commit."""
+"""Raw loan files to the lake, in three stages: stage, check the gates, commit."""
 
-import hashlib
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import xxhash
-
 from loanscore.conf.data import GateSettings, LabelSettings
+from loanscore.conf.settings import Settings
 from loanscore.data.agency.assembly import assemble_delivery
 from loanscore.data.agency.conversion import convert_file
 from loanscore.data.agency.pairing import Pair, pair_files
 from loanscore.data.agency.parts import StoredFile, stored_files
 from loanscore.data.agency.recognition import recognise_source
-from loanscore.data.agency.sources import Download, files_under, open_sources
+from loanscore.data.agency.sources import Download, file_hash, files_under, open_sources
+from loanscore.data.book.mapping import book_table
+from loanscore.data.book.staging import stage_book
 from loanscore.data.deliveries import Delivery, IngestResult, Staging
 from loanscore.data.gates import check_gates
 from loanscore.data.lake import LakeLedger, commit_deliveries, read_ledger
@@ -32,30 +32,53 @@ def ingest(
     gates: GateSettings | None = None,
     label: LabelSettings | None = None,
     progress: Progress | None = None,
+    reading: Settings | None = None,
 ) -> IngestResult:
-    staging = stage_deliveries(paths, workspace, progress)
+    staging = stage_deliveries(paths, workspace, progress, reading)
     staging = check_gates(staging, workspace, gates or GateSettings())
     return commit_deliveries(staging, workspace, label or LabelSettings())
 
 
 def stage_deliveries(
-    paths: Sequence[Path], workspace: Workspace, progress: Progress | None = None
+    paths: Sequence[Path],
+    workspace: Workspace,
+    progress: Progress | None = None,
+    reading: Settings | None = None,
 ) -> Staging:
-    """Convert the files that are new to Parquet in the workspace's scratch, and pair them."""
-    found = {path: files_under(path, skip=workspace.root) for path in paths}
+    """Convert the files that are new to Parquet in the workspace's scratch, and pair them.
+
+    `reading` is needed only for a lender's book, whose mapping it holds.
+    """
+    reading, progress = reading or Settings(), progress or (lambda *_: None)
+    found = {
+        path: files_under(path, skip=workspace.root, with_workbooks=reading.book.is_mapped)
+        for path in paths
+    }
+    tables = {
+        f: table for files in found.values() for f in files if (table := book_table(f, reading))
+    }
     ledger = read_ledger(workspace)
     staging = Staging(folder=claim_scratch(workspace), deliveries=[], downloads={}, warnings=[])
     new: dict[str, StoredFile] = {}
     with dropped_on_failure(staging.folder):
         for path, files in found.items():
-            if not sum(_stage(file, staging, ledger, new, progress) for file in files):
-                raise InputError(f"{path} holds no loan file of Freddie Mac or Fannie Mae.")
+            if not sum(f in tables or _stage(f, staging, ledger, new, progress) for f in files):
+                raise InputError(
+                    f"{path} holds no loan file of Freddie Mac or Fannie Mae. A lender's own "
+                    "tables need the [book] settings."
+                )
         given = {content for contents in staging.downloads.values() for content in contents}
-        stored = [_stored_pair(delivery, workspace) for delivery in ledger.deliveries]
+        stored = [
+            _stored_pair(delivery, workspace)
+            for delivery in ledger.deliveries
+            if not delivery.revision
+        ]
         staging.deliveries = [
             assemble_delivery(pair, staging.folder, staging.warnings)
             for pair in pair_files(list(new.values()), stored, given)
         ]
+        if tables:
+            stage_book(tables, staging, ledger, workspace.lake, reading, progress)
     return staging
 
 
@@ -64,13 +87,13 @@ def _stage(
     staging: Staging,
     ledger: LakeLedger,
     new: dict[str, StoredFile],
-    progress: Progress | None,
+    progress: Progress,
 ) -> int:
     """Add the file's unseen texts to `new`, by hash. Returns how many it holds, seen or not."""
-    digest = _file_hash(path)
+    digest = file_hash(path)
     contents = ledger.downloads.get(digest) or staging.downloads.get(digest) or []
     if not contents:
-        for file in _convert(path, staging, progress or (lambda *_: None)):
+        for file in _convert(path, staging, progress):
             contents.append(file.record.content_hash)
             if not ledger.has_seen(file.record.content_hash):
                 new.setdefault(file.record.content_hash, file)
@@ -90,14 +113,6 @@ def _convert(path: Path, staging: Staging, progress: Progress) -> Iterator[Store
         else:
             staging.warnings.append(f"{source.name} is not a loan file, and was passed over.")
     progress(path.name, path.stat().st_size, path.stat().st_size)
-
-
-def _file_hash(path: Path) -> str:
-    try:
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
 def _stored_pair(delivery: Delivery, workspace: Workspace) -> Pair:

@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from loanscore.conf.data import GateSettings, LabelSettings, PoolingSettings
+from loanscore.conf.settings import SettingsSource, load_settings
 from loanscore.data.agency.parts import stored_loans
 from loanscore.data.deliveries import Delivery
 from loanscore.data.ingest import ingest
@@ -19,7 +20,15 @@ from loanscore.errors import GateError, InputError
 from loanscore.schemas.fields import catalogue
 from loanscore.workspace import Workspace
 
-__all__ = ["bad_age", "label_columns", "label_loans", "month_at_age", "read_loans", "scan_loans"]
+__all__ = [
+    "bad_age",
+    "label_columns",
+    "label_loans",
+    "month_at_age",
+    "origination_fields",
+    "read_loans",
+    "scan_loans",
+]
 
 
 def scan_loans(
@@ -43,6 +52,12 @@ def scan_loans(
     return pl.concat(map(loans_of, sorted(deliveries, key=lambda delivery: delivery.key)))
 
 
+def origination_fields(deliveries: Sequence[Delivery]) -> list[str]:
+    """The columns of these deliveries' loans that are known by origination."""
+    canonical = [name for name, field in catalogue().items() if field.timing != "outcome"]
+    return canonical + [name for delivery in deliveries for name in delivery.extra_columns]
+
+
 def label_loans(
     workspace: Workspace,
     label: LabelSettings,
@@ -50,7 +65,7 @@ def label_loans(
     pooling: PoolingSettings | None = None,
 ) -> pl.LazyFrame:
     """What was known at origination, and `is_bad`. `weight` too, if weights are declared."""
-    known = [name for name, field in catalogue().items() if field.timing != "outcome"]
+    known = origination_fields(choose_deliveries(workspace, keys))
     names = dict.fromkeys(["loan_id", "vintage", *known])
     weight = ["weight"] if pooling and pooling.sample_weights else []
     return scan_loans(workspace, keys, pooling).select(*names, *weight, label_columns(label)[0])
@@ -63,11 +78,13 @@ def read_loans(
     count_forbearance: bool = False,
     gates: GateSettings | None = None,
     pooling: PoolingSettings | None = None,
+    settings: SettingsSource = None,
 ) -> pl.DataFrame:
     """One row a loan from agency files, with `is_bad` null where it is unknown.
 
     The files pass through the quality gates in a temporary workspace. What `ingest` would warn
-    of is raised as Python warnings.
+    of is raised as Python warnings. A lender's book is read by the `[book]` and `[files]`
+    sections of `settings`.
     """
     try:
         label = LabelSettings.model_validate(
@@ -81,7 +98,13 @@ def read_loans(
     with tempfile.TemporaryDirectory(prefix="loanscore-") as folder:
         workspace = Workspace(Path(folder))
         try:
-            result = ingest([Path(path) for path in paths], workspace, gates, label)
+            result = ingest(
+                [Path(path) for path in paths],
+                workspace,
+                gates,
+                label,
+                reading=load_settings(settings),
+            )
         except GateError as error:
             error.add_note("That workspace was temporary. `loanscore ingest` keeps its quarantine.")
             raise

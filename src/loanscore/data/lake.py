@@ -13,14 +13,25 @@ from pydantic import Field
 from loanscore.conf.data import LabelSettings
 from loanscore.data.agency.parts import stored_files, stored_performance
 from loanscore.data.agency.quarantine import write_quarantine
-from loanscore.data.deliveries import Action, Delivery, DeliveryChange, IngestResult, Staging
-from loanscore.data.releases import Located, count_label_changes, relation
+from loanscore.data.deliveries import (
+    Action,
+    Delivery,
+    DeliveryChange,
+    IngestResult,
+    SourceFile,
+    Staging,
+)
+from loanscore.data.releases import Located, Relation, count_label_changes, relation
 from loanscore.data.scratch import drop_scratch
-from loanscore.errors import InputError
+from loanscore.errors import InputError, LoanscoreError
 from loanscore.workspace import Ledger, Workspace
 
 GRACE_SECONDS = 3600
 """How long a replaced delivery stays on disk, for commands that are still reading it."""
+
+
+class LakeChangedError(LoanscoreError):
+    """The version of the book that a new one was made from is no longer the latest."""
 
 
 class LakeLedger(Ledger):
@@ -32,6 +43,10 @@ class LakeLedger(Ledger):
     """For the hash of a text file that only repeats a stored delivery, that delivery's key."""
     superseded: dict[str, str] = Field(default_factory=dict)
     """For the hash of a text file of an older release, the key of the later one."""
+
+    @property
+    def book(self) -> Delivery | None:
+        return next((delivery for delivery in self.deliveries if delivery.revision), None)
 
     def has_seen(self, content_hash: str) -> bool:
         stored = (s.content_hash for d in self.deliveries for s in d.sources)
@@ -47,14 +62,20 @@ def list_deliveries(workspace: Workspace) -> list[Delivery]:
 
 
 def choose_deliveries(workspace: Workspace, keys: Sequence[str] | None) -> list[Delivery]:
-    """The deliveries with these keys, or all, in order of arrival. They must be fit to pool."""
-    deliveries = read_ledger(workspace).deliveries
+    """The deliveries with these keys, in order of arrival. They must be fit to pool.
+
+    With no keys, the lender's book if there is one, and otherwise all.
+    """
+    ledger = read_ledger(workspace)
+    deliveries = [ledger.book] if ledger.book and keys is None else ledger.deliveries
     if keys is not None:
         if unknown := set(keys) - {delivery.key for delivery in deliveries}:
             raise InputError(f"{workspace.root} holds no delivery {min(unknown)}.")
         deliveries = [delivery for delivery in deliveries if delivery.key in keys]
     if not deliveries:
-        raise InputError(f"{workspace.root} holds no loans yet. Ingest agency files first.")
+        raise InputError(f"{workspace.root} holds no loans yet. Ingest loan files first.")
+    if ledger.book in deliveries and len(deliveries) > 1:
+        raise InputError("A lender's book cannot be pooled with agency files. Name one of them.")
     kinds = {delivery.is_synthetic: delivery.key for delivery in deliveries}
     if len(kinds) > 1:
         raise InputError(
@@ -111,6 +132,8 @@ def commit_deliveries(staging: Staging, workspace: Workspace, label: LabelSettin
                 for delivery in sorted(staging.deliveries, key=lambda d: d.cutoff or date.min)
             ]
             ledger.downloads |= staging.downloads
+            if changes and ledger.book and len(ledger.deliveries) > 1:
+                warnings.append("Commands use the lender's book, unless agency files are named.")
     finally:
         drop_scratch(staging.folder)
     changes += _seen_before(staging, ledger, {change.key for change in changes})
@@ -123,11 +146,12 @@ def commit_deliveries(staging: Staging, workspace: Workspace, label: LabelSettin
 
 def keep_quarantine(delivery: Delivery, root: Path, workspace: Workspace) -> Path | None:
     """Write the delivery's quarantined rows, if it has any, where a user can read them."""
-    if not any(source.rows_quarantined for source in delivery.sources):
+    if not any(source.rows_quarantined for source in delivery.new_sources):
         return None
-    contents = "".join(source.content_hash[:4] for source in delivery.sources[:4])
+    contents = "".join(source.content_hash[:4] for source in delivery.new_sources[:4])
     path = workspace.quarantine / f"{delivery.key}-{contents}.csv"
-    write_quarantine(stored_files(delivery, root), path)
+    new = delivery.new_sources
+    write_quarantine((f for f in stored_files(delivery, root) if f.record in new), path)
     return path
 
 
@@ -139,18 +163,18 @@ def _commit(
     warnings: list[str],
 ) -> DeliveryChange:
     delivery = new.delivery.model_copy(deep=True)
-    related = [(old, relation(new, Located(old, workspace.lake))) for old in ledger.deliveries]
+    related = _related(new, ledger, workspace.lake)
     for old, kind in related:
         if kind in ("identical", "earlier"):
             fates = ledger.copies if kind == "identical" else ledger.superseded
             fates |= {source.content_hash: old.key for source in delivery.sources}
             action: Action = "unchanged" if kind == "identical" else "older release ignored"
-            return _change(delivery, action, old.key)
+            return _change(action, old.key, delivery.sources)
 
     replaced = [old for old, kind in related if kind == "later"]
     delivery.shares_loans_with = [old.key for old, kind in related if kind == "overlapping"]
     delivery.key = replaced[0].key if replaced else _free_key(delivery, ledger, warnings)
-    change = _change(delivery, "replaced" if replaced else "added", delivery.key)
+    change = _change(_action(delivery, replaced), delivery.key, delivery.new_sources)
     if replaced:
         latest = max(replaced, key=lambda old: old.cutoff or date.min)
         change.labels_changed, change.labels_reversed = count_label_changes(
@@ -167,6 +191,22 @@ def _commit(
     _move_durably(new.root / delivery.folder, workspace.lake / delivery.folder)
     ledger.deliveries.append(delivery)
     return change
+
+
+def _related(new: Located, ledger: LakeLedger, lake: Path) -> list[tuple[Delivery, Relation]]:
+    if not (revision := new.delivery.revision):
+        return [(old, relation(new, Located(old, lake))) for old in ledger.deliveries]
+    if revision.base_folder != (ledger.book and ledger.book.folder):
+        raise LakeChangedError("Another run changed the book meanwhile. Ingest these files again.")
+    return [(ledger.book, "later")] if ledger.book else []
+
+
+def _action(delivery: Delivery, replaced: list[Delivery]) -> Action:
+    if not replaced:
+        return "added"
+    # A later origination table takes the place of one whose every loan it has.
+    lost = [s for s in replaced[0].sources if s.month and s not in delivery.sources]
+    return "appended" if delivery.revision and not lost else "replaced"
 
 
 def _free_key(delivery: Delivery, ledger: LakeLedger, warnings: list[str]) -> str:
@@ -214,19 +254,19 @@ def _seen_before(staging: Staging, ledger: LakeLedger, reported: set[str]) -> li
     actions: dict[str, Action] = {current[h]: "unchanged" for h in given if h in current}
     actions |= {ledger.superseded[h]: "older release ignored" for h in given - current.keys()}
     return [
-        _change(delivery, actions[delivery.key], delivery.key)
+        _change(actions[delivery.key], delivery.key, delivery.sources)
         for delivery in ledger.deliveries
         if delivery.key in actions.keys() - reported
     ]
 
 
-def _change(delivery: Delivery, action: Action, key: str) -> DeliveryChange:
+def _change(action: Action, key: str, sources: list[SourceFile]) -> DeliveryChange:
     return DeliveryChange(
         key=key,
         action=action,
-        rows_in=sum(source.rows_in for source in delivery.sources),
-        rows_kept=sum(source.rows_kept for source in delivery.sources),
-        rows_quarantined=sum(source.rows_quarantined for source in delivery.sources),
+        rows_in=sum(source.rows_in for source in sources),
+        rows_kept=sum(source.rows_kept for source in sources),
+        rows_quarantined=sum(source.rows_quarantined for source in sources),
     )
 
 

@@ -4,10 +4,14 @@ import polars as pl
 
 from loanscore.conf.data import LabelSettings
 from loanscore.schemas.canonical import CREDIT_EVENT_CODES, PAYOFF_CODE
+from loanscore.schemas.layout import LENDER
 
 DAYS_PAST_DUE = (30, 60, 90, 120, 150, 180)
 FIRST_PAYMENT_LAG_MONTHS = 2
 """Nearly all the loans of a quarter first pay within this many months of its last month."""
+BOARDING_AGE = 3
+"""A lender's loan that is first reported later than this may have gone bad unseen."""
+LABEL_NAMES = ("is_bad", "label_status", "is_vintage_mature", "is_prepaid")
 LABEL_STATUS = pl.Enum(
     ["bad", "good", "window not finished", "late start", "no history", "history stops"]
 )
@@ -46,6 +50,7 @@ def label_columns(label: LabelSettings) -> list[pl.Expr]:
         (pl.col("first_age").is_null(), "no history"),
         (is_unfinished & ~is_mature, "window not finished"),
         (is_unfinished | (pl.col("first_age") > window), "late start"),
+        ((pl.col("agency") == LENDER) & (pl.col("first_age") > BOARDING_AGE), "late start"),
         (bad_age(label) <= window, "bad"),
         ((pl.col("last_known_age") >= window) | pl.col("exit_age").is_not_null(), "good"),
     ]

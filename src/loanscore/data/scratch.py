@@ -4,6 +4,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -26,6 +27,16 @@ def claim_scratch(workspace: Workspace) -> Path:
         _held[folder] = FileLock(folder / "lock", thread_local=False)
         _held[folder].acquire()
     return folder
+
+
+def oldest_work_began(workspace: Workspace) -> datetime:
+    """When the oldest command that is still running on the workspace began, or else now."""
+    times = []
+    with draft_folder(workspace):  # it clears away the dead, and stands for now
+        for folder in workspace.scratch.glob("run-*"):
+            with suppress(FileNotFoundError):
+                times.append(folder.stat().st_mtime)
+    return datetime.fromtimestamp(min(times), UTC)
 
 
 def drop_scratch(folder: Path) -> None:

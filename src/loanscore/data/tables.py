@@ -19,7 +19,15 @@ from loanscore.data.table_spellings import tidy
 from loanscore.errors import InputError
 from loanscore.schemas.fields import name_key
 
-__all__ = ["TableOptions", "as_frame", "column_names", "iter_table", "read_table", "write_table"]
+__all__ = [
+    "TableOptions",
+    "as_frame",
+    "column_names",
+    "iter_table",
+    "read_numbered_table",
+    "read_table",
+    "write_table",
+]
 
 _DEFAULTS = TableOptions()
 
@@ -32,6 +40,13 @@ def read_table(
     With `columns`, the others are left out and cannot cause an error. Names match whatever their
     letter case and punctuation, and those that the table lacks are passed over.
     """
+    return read_numbered_table(path, options, columns=columns)[0]
+
+
+def read_numbered_table(
+    path: Path, options: TableOptions = _DEFAULTS, *, columns: Collection[str] | None = None
+) -> tuple[pl.DataFrame, pl.Series]:
+    """`read_table`, and each row's number as the user's editor or spreadsheet shows it."""
     with _reading(path):
         return _whole(open_source(Path(path), options), options, columns)
 
@@ -51,7 +66,7 @@ def as_frame(
 ) -> pl.DataFrame:
     """`read_table` for a Polars, pandas or Arrow frame."""
     with _reading("the table"):
-        return _whole(frame_source(data), options, columns)
+        return _whole(frame_source(data), options, columns)[0]
 
 
 def column_names(path: Path, options: TableOptions = _DEFAULTS) -> list[str]:
@@ -69,7 +84,9 @@ def _reading(table: Path | str) -> Iterator[None]:
         raise InputError(f"Cannot read {table}: {error.strerror or error}.") from error
 
 
-def _whole(source: Source, options: TableOptions, columns: Collection[str] | None) -> pl.DataFrame:
+def _whole(
+    source: Source, options: TableOptions, columns: Collection[str] | None
+) -> tuple[pl.DataFrame, pl.Series]:
     batches: list[Batch] = []
 
     def kept() -> Iterator[Batch]:
@@ -78,7 +95,7 @@ def _whole(source: Source, options: TableOptions, columns: Collection[str] | Non
             yield batch
 
     convert = _plan(source, kept(), options, columns)
-    return pl.concat(map(convert, batches), rechunk=True)
+    return pl.concat(map(convert, batches), rechunk=True), pl.concat(b.rows for b in batches)
 
 
 def _names(source: Source) -> list[str]:

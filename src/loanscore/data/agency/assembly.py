@@ -5,6 +5,7 @@ import uuid
 from collections import Counter
 from datetime import date
 from pathlib import Path
+from typing import TypedDict
 
 import polars as pl
 
@@ -15,7 +16,7 @@ from loanscore.data.agency.histories import summarise_histories
 from loanscore.data.agency.naming import data_set_by_content, data_set_in_name, file_period
 from loanscore.data.agency.pairing import Pair
 from loanscore.data.agency.parts import LOANS_FILE, StoredFile
-from loanscore.data.deliveries import Delivery, MergeChecks
+from loanscore.data.deliveries import Delivery, MergeChecks, SourceFile
 from loanscore.data.outcomes import month_number
 from loanscore.errors import InputError
 from loanscore.schemas.canonical import SYNTHETIC_SELLER, schema
@@ -32,7 +33,7 @@ def assemble_delivery(pair: Pair, scratch: Path, warnings: list[str]) -> Deliver
     outcomes = summarise_histories([file.scan("spells") for file in files], agency)
     cutoff: date | None = outcomes.select(pl.max("last_age")).item()
     originations = pl.concat(file.scan("origination") for file in files)
-    _with_outcomes(originations, outcomes, cutoff).sink_parquet(
+    with_outcomes(originations, outcomes, cutoff).sink_parquet(
         folder / LOANS_FILE, compression="lz4"
     )
 
@@ -40,7 +41,7 @@ def assemble_delivery(pair: Pair, scratch: Path, warnings: list[str]) -> Deliver
     loans = stored.select(
         "vintage", "seller", "amortization", "interest_only", "months_observed"
     ).collect()
-    is_synthetic = _is_synthetic(loans["seller"], records[0].name)
+    is_synthetic = synthetic_by_seller(loans["seller"], records[0].name)
     data_set = next(filter(None, map(data_set_in_name, records)), None)
     if not data_set:
         data_set = data_set_by_content(loans)
@@ -49,8 +50,7 @@ def assemble_delivery(pair: Pair, scratch: Path, warnings: list[str]) -> Deliver
             f"to be of the {data_set} data set."
         )
     period = file_period(records, data_set, loans["vintage"])
-    implausible = count_implausible(originations.select(IMPLAUSIBLE).collect().to_series())
-    with_history = loans["months_observed"].count()
+    fields = layouts()[records[0].layout].names(records[0].width)
     return Delivery(
         key=f"{'synthetic-' if is_synthetic else ''}{agency}-{data_set}-{period}",
         agency=agency,
@@ -60,13 +60,7 @@ def assemble_delivery(pair: Pair, scratch: Path, warnings: list[str]) -> Deliver
         cutoff=cutoff,
         is_synthetic=is_synthetic,
         sources=records,
-        implausible=sum((Counter(r.implausible_monthly) for r in records), implausible),
-        not_available=_not_available(stored, files[0], implausible),
-        merge=MergeChecks(
-            loans=len(loans),
-            loans_without_history=len(loans) - with_history,
-            histories_without_origination=len(outcomes) - with_history,
-        ),
+        **count_faults(records, originations, fields, loans, outcomes),
         folder=folder.name,
     )
 
@@ -76,7 +70,7 @@ def _copy(file: StoredFile, delivery: Path) -> StoredFile:
     return StoredFile(file.record.model_copy(deep=True), folder)
 
 
-def _with_outcomes(
+def with_outcomes(
     originations: pl.LazyFrame, outcomes: pl.DataFrame, cutoff: date | None
 ) -> pl.LazyFrame:
     ages = [name for name in outcomes.columns if "_age" in name]
@@ -92,17 +86,37 @@ def _with_outcomes(
     )
 
 
-def _is_synthetic(sellers: pl.Series, name: str) -> bool:
+def synthetic_by_seller(sellers: pl.Series, name: str) -> bool:
     marks = sellers.drop_nulls().unique().str.starts_with(SYNTHETIC_SELLER)
     if marks.any() and not marks.all():
         raise InputError(f"{name} mixes synthetic loans with real ones.")
     return marks.any()
 
 
-def _not_available(
-    loans: pl.LazyFrame, origination: StoredFile, implausible: Counter[str]
-) -> dict[str, int]:
-    record = origination.record
-    names = [n for n in layouts()[record.layout].names(record.width) if n in schema("origination")]
-    nulls = loans.select(pl.col(names).null_count()).collect().row(0, named=True)
-    return dict(Counter(nulls) - implausible)
+class Faults(TypedDict):
+    implausible: dict[str, int]
+    not_available: dict[str, int]
+    merge: MergeChecks
+
+
+def count_faults(
+    records: list[SourceFile],
+    originations: pl.LazyFrame,
+    fields: list[str],
+    loans: pl.DataFrame,
+    outcomes: pl.DataFrame,
+) -> Faults:
+    """`fields` are those that the files have a place for."""
+    implausible = count_implausible(originations.select(IMPLAUSIBLE).collect().to_series())
+    given = pl.col([name for name in fields if name in schema("origination")])
+    nulls = originations.select(given.null_count()).collect().row(0, named=True)
+    with_history = loans["months_observed"].count()
+    return Faults(
+        implausible=sum((Counter(r.implausible_monthly) for r in records), implausible),
+        not_available=dict(Counter(nulls) - implausible),
+        merge=MergeChecks(
+            loans=len(loans),
+            loans_without_history=len(loans) - with_history,
+            histories_without_origination=len(outcomes) - with_history,
+        ),
+    )

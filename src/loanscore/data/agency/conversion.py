@@ -80,7 +80,7 @@ def _convert_block(block: Block, folder: Path) -> _Counts:
     faults = [ragged]
     if "performance" in file.layout.holds:
         for number, text in enumerate(frames):
-            rows = _sound(decode_performance(text, file.layout), "performance", faults)
+            rows = sound_rows(decode_performance(text, file.layout), "performance", faults)
             if "origination" in file.layout.holds:
                 loans, rows = _take_originations(text, rows, file, faults)
                 write_part(loans, folder, "origination", f"{name}-{number}")
@@ -91,7 +91,9 @@ def _convert_block(block: Block, folder: Path) -> _Counts:
             counts.rows_kept += len(rows)
     elif frames:
         text = pl.concat(frames, how="diagonal").sort("line")
-        loans = _sound(decode_originations(text, file.layout, file.names), "origination", faults)
+        loans = sound_rows(
+            decode_originations(text, file.layout, file.names), "origination", faults
+        )
         write_part(loans, folder, "origination", name)
         counts.rows_kept += len(loans)
     if any(map(len, faults)):
@@ -100,7 +102,9 @@ def _convert_block(block: Block, folder: Path) -> _Counts:
     return counts
 
 
-def _sound(rows: pl.DataFrame, table: Table, faults: list[pl.DataFrame]) -> pl.DataFrame:
+def sound_rows(
+    rows: pl.DataFrame, table: Table, faults: list[pl.DataFrame], *, any_id: bool = False
+) -> pl.DataFrame:
     """The rows that were readable and pass their schema. The others are added to `faults`."""
     from loanscore.schemas.rows import failed_rows
 
@@ -108,7 +112,7 @@ def _sound(rows: pl.DataFrame, table: Table, faults: list[pl.DataFrame]) -> pl.D
     if FAULT in rows:
         found.append(rows.select("line", reason=FAULT).drop_nulls())
         rows = rows.drop(FAULT)
-    if len(failed := failed_rows(rows, table)):
+    if len(failed := failed_rows(rows, table, any_id=any_id)):
         found.append(failed.select(line=rows["line"].gather(failed["index"]), reason="reason"))
     if not any(map(len, found)):
         return rows
@@ -123,7 +127,9 @@ def _take_originations(
 
     def loans_on(chosen: pl.DataFrame) -> pl.DataFrame:
         fields = text.join(chosen, on="line", how="semi", maintain_order="left")
-        loans = _sound(decode_originations(fields, file.layout, file.names), "origination", faults)
+        loans = sound_rows(
+            decode_originations(fields, file.layout, file.names), "origination", faults
+        )
         return loans.join(chosen.select("line", "month"), on="line", maintain_order="left")
 
     keys = rows.select("line", "loan_id", "month")

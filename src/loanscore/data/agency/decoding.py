@@ -183,7 +183,7 @@ def _vintage(layout: Layout) -> pl.Expr:
     # The note is usually signed two months before the first payment. That dates loans with no
     # origination date, and those of Freddie Mac's public example, whose ids are masked.
     usual = _quarter(pl.col("first_payment_month").dt.offset_by("-2mo"))
-    if layout.agency == "fannie":
+    if layout.agency != "freddie":
         return pl.coalesce(_quarter(pl.col("origination_month")), usual)
     quarter = pl.col("loan_id").str.extract(r"^[FA]1?(\d\dQ[1-4])")
     century = pl.when(quarter >= "70").then(pl.lit("19")).otherwise(pl.lit("20"))

@@ -14,6 +14,10 @@ from loanscore.errors import InputError
 NEARLY_ALL = 0.9
 
 
+class MissingHalfError(InputError):
+    """Payment histories came without their origination file."""
+
+
 @dataclass
 class Pair:
     """Either half may have been split into several files."""
@@ -131,7 +135,7 @@ def _unsound_partner(history: StoredFile, candidates: Sequence[StoredFile]) -> S
         is_unsound = not (file.record.rows_kept and history.record.rows_kept)
         if is_unsound and file.record.agency == history.record.agency:
             return file
-    raise InputError(
+    raise MissingHalfError(
         f"{history.record.name} is a performance file, and no origination file with its loans was "
         "given or is in the workspace. Give both files of the same period."
     )

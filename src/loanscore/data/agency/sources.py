@@ -1,5 +1,6 @@
 """Finds the text inside files, folders, gzip files and nested zips, without unpacking it."""
 
+import hashlib
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import IO, Any, cast
 
+import xxhash
 from isal import igzip, isal_zlib
 
 from loanscore.errors import InputError
@@ -18,7 +20,9 @@ MAX_EXPANSION = 500
 """Agency files shrink by a factor of 30 at most."""
 SMALL_BYTES = 100 << 20
 """Text up to this size may have any expansion."""
-DOCUMENT_SUFFIXES = (".pdf", ".md", ".html", ".htm", ".json", ".doc", ".docx", ".xls", ".xlsx")
+DOCUMENT_SUFFIXES = (".pdf", ".md", ".html", ".htm", ".json", ".doc", ".docx")
+WORKBOOK_SUFFIXES = (".xls", ".xlsx")
+"""Documents among an agency's files, but tables among a lender's."""
 DAMAGE: tuple[Any, ...] = (
     zipfile.BadZipFile,
     igzip.BadGzipFile,
@@ -60,11 +64,20 @@ class Source:
         return data
 
 
-def files_under(path: Path, skip: Path | None = None) -> list[Path]:
+def files_under(
+    path: Path, skip: Path | None = None, *, with_workbooks: bool = False
+) -> list[Path]:
     """The file itself, or those in the folder and its subfolders other than `skip`."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    return list(_folder_files(path, skip and skip.resolve())) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [path]
+    return list(_folder_files(path, skip and skip.resolve(), with_workbooks))
+
+
+def file_hash(path: Path) -> str:
+    with _reading(str(path)), path.open("rb") as stream:
+        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
 
 
 def open_sources(path: Path) -> Iterator[Source]:
@@ -76,21 +89,22 @@ def open_sources(path: Path) -> Iterator[Source]:
         yield from _unwrap(Source(path.name, stream, download), depth=0)
 
 
-def _folder_files(folder: Path, skip: Path | None) -> Iterator[Path]:
+def _folder_files(folder: Path, skip: Path | None, with_workbooks: bool) -> Iterator[Path]:
     with _reading(str(folder)):
         entries = sorted(folder.iterdir())
     for entry in entries:
-        if _is_stray(PurePath(entry.name)) or entry.resolve() == skip:
+        if _is_stray(PurePath(entry.name), with_workbooks) or entry.resolve() == skip:
             continue
         if entry.is_file():
             yield entry
         elif entry.is_dir() and not folder.resolve().is_relative_to(entry.resolve()):
-            yield from _folder_files(entry, skip)
+            yield from _folder_files(entry, skip, with_workbooks)
 
 
-def _is_stray(path: PurePath) -> bool:
-    is_hidden = any(p != ".." and p.startswith((".", "__MACOSX")) for p in path.parts)
-    return is_hidden or path.stem.upper() == "README" or path.suffix.lower() in DOCUMENT_SUFFIXES
+def _is_stray(path: PurePath, with_workbooks: bool = False) -> bool:
+    is_hidden = any(p != ".." and p.startswith((".", "~$", "__MACOSX")) for p in path.parts)
+    documents = DOCUMENT_SUFFIXES + (() if with_workbooks else WORKBOOK_SUFFIXES)
+    return is_hidden or path.stem.upper() == "README" or path.suffix.lower() in documents
 
 
 def _unwrap(source: Source, depth: int) -> Iterator[Source]:

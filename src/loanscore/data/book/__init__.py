@@ -1,0 +1,1 @@
+"""A lender's own book: its origination tables and monthly servicing extracts."""
