@@ -20,9 +20,6 @@ ClassSizes = Annotated[
         help="With softmax: the classes' population counts or shares, as in 0=90,1=8,2=2."
     ),
 ]
-Correction = Annotated[
-    str | None, typer.Option(help="With softmax: undo the sampling by offset or by weights.")
-]
 
 
 def fit_softmax(

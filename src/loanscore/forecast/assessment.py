@@ -22,6 +22,7 @@ ALONG = ("target_month", "vintage", "future_age_months", "months_ahead")
 _MOST_LEVELS = 10
 _MOST_SLICES = 6
 _CURVE_POINTS = 40
+_THIN = 0.1
 _SWEPT_ROWS = 150
 _MISSING, _OTHER = "missing", "other"
 
@@ -45,6 +46,7 @@ class Sweep(BaseModel):
 
 class Assessment(BaseModel):
     name: str
+    is_ratio: bool
     loans: int
     whole: Cell
     ks: float | None
@@ -81,6 +83,7 @@ def assess(subject: Subject, segments: Sequence[str], slices: Sequence[str] = ()
     is_ranked = counts.has_both_outcomes
     return Assessment(
         name=subject.name,
+        is_ratio=not is_binary,
         loans=rows["loan_id"].n_unique(),
         whole=_cells(scored, np.zeros(len(rows), int), ["all"])[0],
         ks=ranking.ks(counts) if is_ranked else None,
@@ -88,7 +91,7 @@ def assess(subject: Subject, segments: Sequence[str], slices: Sequence[str] = ()
         ks_curves=ranking.curves(counts) if is_ranked else None,
         deciles=_cells(scored, decile, [str(number) for number in range(1, 11)]),
         segments={label_of(n): _cells(scored, *_groups(rows[n], weight)) for n in segments},
-        along={label_of(n): _cells(scored, *_periods(rows[n])) for n in ALONG if _varies(rows, n)},
+        along={label_of(n): _curve(scored, rows[n]) for n in ALONG if _varies(rows, n)},
         marginals={
             label_of(name): _sweeps(subject, name, fitted, weight)
             for name in subject.swept
@@ -152,16 +155,17 @@ def _rounded(value: float) -> str:
     return show(float(f"{value:.3g}")).replace("-", "−")
 
 
-def _periods(column: pl.Series) -> tuple[np.ndarray, list[str]]:
-    """Quarters for dates, and runs of equal length for numbers."""
+def _curve(scored: pl.DataFrame, column: pl.Series) -> list[Cell]:
+    """By quarter for dates, and in runs for numbers. Points on very few rows are left off."""
     if column.dtype == pl.Date:
         column = column.dt.strftime("%YQ%q")
     elif column.dtype.is_numeric():
         step = -(-column.n_unique() // _CURVE_POINTS)
-        column = column // step * step
+        column = (column - 1) // step * step + 1
     names = column.unique().sort(nulls_last=True)
     group = column.replace_strict(names, range(len(names)))
-    return group.to_numpy(), names.cast(pl.String).fill_null(_MISSING).to_list()
+    cells = _cells(scored, group.to_numpy(), names.cast(pl.String).fill_null(_MISSING).to_list())
+    return [cell for cell in cells if cell.share >= _THIN / len(cells)]
 
 
 def _sweeps(subject: Subject, name: str, fitted: np.ndarray, weight: np.ndarray) -> list[Sweep]:

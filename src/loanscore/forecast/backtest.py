@@ -49,6 +49,11 @@ class Comparison(BaseModel):
     def is_within_chance(self) -> bool:
         return self.low[-1] <= self.forecast[-1] <= self.high[-1]
 
+    @property
+    def months_within_chance(self) -> int:
+        months = zip(self.low, self.forecast, self.high, strict=True)
+        return sum(low <= forecast <= high for low, forecast, high in months)
+
 
 class Backtest(Record):
     as_of: date

@@ -1,6 +1,7 @@
 """The loans on the books in one month, or a weighted sample of them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Book:
         step = max(_BLOCK_ROWS // months, 1)
         for histories in self._portfolio:
             rows, rates = self._pass.draw(self._candidates(histories), _columns(histories))
-            rows = Rows(rows.as_of, rows.months_ahead, rates, rows.pass_2_rate)
+            rows = replace(rows, pass_1_rate=rates)
             for first in range(0, len(rows), step):
                 yield histories, rows.taking(slice(first, first + step))
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from loanscore.conf.forecast import ForecastSettings
@@ -25,7 +26,7 @@ _AHEAD = "spline(months_ahead, knots=[1, 2, 4, 8, 16, 30])"
 _BEHIND = "bins(as_of_months_delinquent, cuts=[0, 1, 3, 8])"
 STATE_TERMS = (
     f"{_BEHIND} * {_AHEAD}",
-    "spline(future_max_delinquency, knots=[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12])",
+    "spline(future_max_delinquency, knots=[1, 2, 3, 5, 8, 12])",
     "bins(as_of_worst_delinquency, cuts=[0, 1])",
     "as_of_is_modified",
     "as_of_is_on_plan",
@@ -49,7 +50,19 @@ ASSESSED_BY = (
     "as_of_months_delinquent", "fico", "future_ltv_pct", "future_rate_gap_pct",
     "future_unemployment_pct", "state",
 )  # fmt: skip
-_RIDGE = 0.1
+DIRECTIONS = {
+    "fico": (-1, 0),
+    "future_ltv_pct": (1, -1),
+    "future_rate_gap_pct": (0, 1),
+    "future_house_price_growth_pct": (-1, 0),
+    "future_unemployment_change_pct": (1, 0),
+    "future_unemployment_pct": (1, 0),
+}
+"""The way in which the odds of trouble, and those of prepayment, must move with an input.
+
+Macro series move together, and left free they can make a stress look milder than the base.
+"""
+_RIDGE = 0.05
 _FEWEST_EXITS = 5
 
 
@@ -101,11 +114,20 @@ def develop(panel: pl.DataFrame, settings: ForecastSettings, is_synthetic: bool)
     sample = Sample((classes > 0).astype(float), cluster=id_keys(rows["loan_id"]))
     sample, rates = corrected(rows, classes, sample, settings.correction)
     frozen = frozen_on(formula, rows, rows["weight"].to_numpy())
+    states = np.array(names, int)
+    kinds = [(states > 0) & (states != PREPAID) & (states != REMOVED), states == PREPAID]
+    directions = {name: np.dot(signs, kinds) for name, signs in DIRECTIONS.items()}
     return StateModel(
         formula=formula.text,
         target=TARGET,
         multinomial=fit_multinomial(
-            frozen, classes, names, sample, sampling_rates=rates, ridge=_RIDGE
+            frozen,
+            classes,
+            names,
+            sample,
+            sampling_rates=rates,
+            ridge=_RIDGE,
+            directions=directions,
         ),
         losses=fit_losses(rows),
         fitted_until=rows.select(pl.max("target_month")).item(),

@@ -94,6 +94,9 @@ class Forecast(Record):
                     f"The model set holds only {sample.defaulted_loans} defaulted loans, so the "
                     "forecasts of default and loss are rough."
                 )
+        base, stress = (outlook.scenarios[name].curves.defaulted[-1] for name in ("base", "stress"))
+        if stress <= base:
+            found.append("The model finds no more defaults under stress than in the base scenario.")
         if model.losses is None:
             found.append("The model has no losses, so none are forecast.")
         beyond: dict[str, dict[str, float]] = {}
@@ -105,7 +108,7 @@ class Forecast(Record):
             where = ", ".join(f"{share:.0%} in {name}" for name, share in shares.items())
             found.append(
                 f"{label_of(field)} lies outside what the model was fitted on in some loan-months "
-                f"({where}). Its curves are flat there."
+                f"({where}). The forecast there is an extrapolation."
             )
         if outlook.loans_lost:
             found.append(

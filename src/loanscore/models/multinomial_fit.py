@@ -1,6 +1,6 @@
 """Fit frozen terms to an outcome with several classes, and predict each class's probability."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from pydantic import model_validator
 from scipy import special
 
 from loanscore.errors import InputError
+from loanscore.models.bases import Ramps
 from loanscore.models.covariance import error_kind
 from loanscore.models.design import Design
 from loanscore.models.equation import needed_by
@@ -17,13 +18,14 @@ from loanscore.models.formula_terms import MAX_COEFFICIENTS, Frozen
 from loanscore.models.multinomial import Softmax, log_shares, outer_sum
 from loanscore.models.plain import Plain
 from loanscore.models.sample import ErrorKind, Sample, WeightKind
-from loanscore.models.solver import Solution, inverse, maximise
-from loanscore.models.terms import Term
+from loanscore.models.solver import Bounds, Solution, inverse, maximise
+from loanscore.models.terms import Term, spans
 from loanscore.models.variables import Cleaned, Variable, clean
 
 _PILOT_ROWS_PER_CLASS = 600
-_RUNAWAY_ERROR = 1e3
-"""A standard error, in log-odds per standard deviation, that no finite estimate has."""
+_PILOT_RIDGES = (10, 0.3)
+_RUNAWAY_ERROR = 1e4
+"""A standard error, in log-odds over a column's range, that no finite estimate has."""
 _SEPARATION_RIDGE = 0.1
 
 
@@ -84,11 +86,14 @@ def fit_multinomial(
     errors: ErrorKind | None = None,
     sampling_rates: np.ndarray | None = None,
     ridge: float = 0.0,
+    directions: Mapping[str, np.ndarray] | None = None,
 ) -> MultinomialFit:
     """`classes` are positions in `names`, and `sample.is_bad` marks all but the first.
 
     If class j was kept at the rate rⱼ, ln rⱼ is an offset in the fit and not in the predictions.
-    `ridge` is the penalty on each standardised slope.
+    `ridge` is the penalty on the square of a column's effect from end to end. `directions`
+    has, for a number with a curve of its own, the way in which each class's odds against the first
+    must move with it: 1, -1 or 0.
     """
     if len(names) < 2:
         raise InputError("The target has only one value, so no model can be fitted.")
@@ -103,15 +108,15 @@ def fit_multinomial(
     design = whole.keeping(kept)
     offset = np.zeros(len(names)) if sampling_rates is None else np.log(sampling_rates)
     likelihood = Softmax(design, classes, weight, offset)
-    moments = design.gram(weight) / weight.sum()
-    variances = np.tile(np.diag(moments) - moments[0] ** 2, len(names) - 1).clip(min=0)
+    squared_ranges = np.tile(_ranges(design) ** 2, len(names) - 1)
 
-    solution = _solve(likelihood, offset, ridge * variances, variances)
+    bounds = _bounds(frozen.terms, kept, directions or {})
+    solution = _solve(likelihood, offset, ridge, squared_ranges, bounds)
     bread = inverse(likelihood.exact_information(solution.theta) + solution.penalty)
-    runaway = (np.diag(bread) * variances > _RUNAWAY_ERROR**2) & (ridge == 0)
+    runaway = (np.diag(bread) * squared_ranges > _RUNAWAY_ERROR**2) & (ridge == 0)
     if runaway.any():
         ridge = _SEPARATION_RIDGE
-        solution = _solve(likelihood, offset, ridge * variances, variances)
+        solution = _solve(likelihood, offset, ridge, squared_ranges, bounds)
         bread = inverse(likelihood.exact_information(solution.theta) + solution.penalty)
     if not solution.converged:
         raise InputError(
@@ -150,22 +155,55 @@ def _labels(terms: Sequence[Term]) -> list[str]:
     return ["Intercept", *(label for term in terms for label in term.labels)]
 
 
+def _bounds(
+    terms: Sequence[Term], kept: np.ndarray, directions: Mapping[str, np.ndarray]
+) -> Bounds | None:
+    """A curve's coefficients are the rises of its pieces, so each one only needs its sign."""
+    if not directions:
+        return None
+    signs = np.zeros((len(next(iter(directions.values()))) - 1, len(kept)))
+    for term, place in zip(terms, spans(terms), strict=True):
+        if isinstance(curve := term.bases[0], Ramps) and term.name in directions:
+            signs[:, place.start : place.start + curve.pieces] = directions[term.name][1:, None]
+    flat = signs[:, kept].ravel()
+    rows = np.diag(flat)[flat != 0]
+    return lambda _: (rows, np.zeros(len(rows)))
+
+
+def _ranges(design: Design) -> np.ndarray:
+    ends = [end for _, block in design.blocks() for end in (block.min(axis=0), block.max(axis=0))]
+    return np.ptp(ends, axis=0)
+
+
 def _solve(
-    likelihood: Softmax, offset: np.ndarray, penalty: np.ndarray, variances: np.ndarray
+    likelihood: Softmax,
+    offset: np.ndarray,
+    ridge: float,
+    squared_ranges: np.ndarray,
+    bounds: Bounds | None,
 ) -> Solution:
-    """On a large sample, a pilot on some rows of each class supplies the start."""
-    classes, start = likelihood.classes, likelihood.start()
+    """A pilot on some rows of each class supplies the start.
+
+    Its penalty starts firm, since from afar Newton's steps overshoot in rare classes.
+    """
+    classes, theta = likelihood.classes, likelihood.start()
     strides = (np.bincount(classes) // _PILOT_ROWS_PER_CLASS).clip(1, 10)
     order = np.argsort(classes, kind="stable")
     rank = np.arange(len(classes)) - classes[order].searchsorted(classes[order])
     rows = np.sort(order[rank % strides[classes[order]] == 0])
-    if 2 * len(rows) < len(classes):
-        weight = (likelihood.weight * strides[classes])[rows]
-        pilot = Softmax(likelihood.design.taking(rows), classes[rows], weight, offset)
-        start = maximise(pilot, start, penalty=np.diag(penalty + variances), tolerance=10).theta
-    # A penalised fit is for prediction, which the last digits of its coefficients do not move.
-    tolerance = 1e-2 if penalty.any() else 1e-12
-    return maximise(likelihood, start, penalty=np.diag(penalty), tolerance=tolerance)
+    weight = (likelihood.weight * strides[classes])[rows]
+    pilot = Softmax(likelihood.design.taking(rows), classes[rows], weight, offset)
+    for firmness in _PILOT_RIDGES:
+        penalty = np.diag((ridge + firmness) * squared_ranges)
+        theta = maximise(pilot, theta, penalty=penalty, bounds=bounds, tolerance=100).theta
+    return maximise(
+        likelihood,
+        theta,
+        penalty=np.diag(ridge * squared_ranges),
+        bounds=bounds,
+        # A penalised fit is for prediction, which the last digits of its coefficients do not move.
+        tolerance=1e-2 if ridge else 1e-12,
+    )
 
 
 def _covariance(

@@ -30,12 +30,14 @@ _FLOOR = 1e-6
 def deciles_and_ks(found: Assessment) -> "Figure":
     figure, axes = panels(1 + bool(found.ks_curves), 2, 2.3)
     _cells(axes[0], "By decile of the fitted value", found.deciles)
-    axes[0].legend(loc="upper left")
+    axes[0].set_ylim(0, axes[0].get_ylim()[1] * 1.15)
+    axes[0].legend(loc="upper left", ncols=2, borderaxespad=0)
     if curves := found.ks_curves:
         ax, scores = axes[1], np.maximum(curves.scores, _FLOOR)
         ax.step(scores, curves.goods, where="post", color=BLUE, label="No event")
         ax.step(scores, curves.bads, where="post", color=RED, label="Event")
         ax.set(title=f"KS {found.ks:.3f}", xscale="log", ylim=(0, 1.01))
+        ax.set_xlim(left=scores[np.searchsorted(curves.goods, 0.01)] / 2)
         ax.set_xlabel("Fitted probability (log scale)")
         _log_percent(ax.xaxis)
         as_percent(ax.yaxis)

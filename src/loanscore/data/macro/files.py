@@ -173,6 +173,8 @@ def _merged(parts: dict[Path, pl.DataFrame]) -> pl.DataFrame:
         part.with_columns(file=pl.lit(path.name), order=order)
         for order, (path, part) in enumerate(parts.items())
     )
+    if len(parts) == 1:
+        return rows.drop("order")
     area = KEYS[:-1]
     rows = rows.sort(-pl.col("month").max().over(*area, "order"), "order", maintain_order=True)
     is_index = pl.col("series").is_in([name for name, s in SERIES.items() if s.is_index])

@@ -37,13 +37,13 @@ def observations(
     if given["month"].has_nulls() or given["area"].has_nulls():
         raise InputError("a value has no date, or no area.")
     _check_ranges(given, level)
-    steps = pl.DataFrame({"step": range(months_covered)})
-    return (
-        given.join(steps, how="cross")
-        .group_by("series", "area", month=(pl.col("month") + pl.col("step")).cast(pl.Int32))
+    if wide.select("area", "month").is_duplicated().any():
         # Sorted, so that the order of a file's rows cannot move the last digit.
-        .agg(pl.col("value").sort().mean())
-        .select("series", pl.lit(level).alias("level"), "area", "month", "value")
+        given = given.group_by("series", "area", "month").agg(pl.col("value").sort().mean())
+    given = given.select("series", pl.lit(level).alias("level"), "area", "month", "value")
+    return pl.concat(
+        given.with_columns((pl.col("month") + step).cast(pl.Int32))
+        for step in range(months_covered)
     )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from loanscore.data.macro.grids import Macro
+from loanscore.data.macro.grids import Macro, Places
 from loanscore.data.macro.publishers import months_in
 from loanscore.data.outcomes import FIRST_PAYMENT_LAG_MONTHS
 from loanscore.errors import InputError
@@ -27,7 +27,9 @@ UNEMPLOYMENT_LAG_MONTHS = 3
 HOUSE_PRICE_LAG_MONTHS = 5
 
 
-def origination_fields(loans: pl.DataFrame, macro: Macro) -> pl.DataFrame:
+def origination_fields(
+    loans: pl.DataFrame, macro: Macro, places: Places | None = None
+) -> pl.DataFrame:
     """Those of `ORIGINATION_FIELDS` whose series are given, a row for each loan."""
     if not macro.grids:
         return pl.DataFrame(height=loans.height)
@@ -38,7 +40,7 @@ def origination_fields(loans: pl.DataFrame, macro: Macro) -> pl.DataFrame:
     if not dated and loans.height:
         raise InputError("Macro fields need an origination_month or a first_payment_month.")
     made = loans.with_columns(made=pl.coalesce(*dated, 0))["made"].to_numpy()
-    places, found = macro.places(loans), {}
+    places, found = places or macro.places(loans), {}
     if set(MARKET_RATES) <= set(macro.grids) and {"note_rate_pct", "term_months"} <= {
         *loans.columns
     }:

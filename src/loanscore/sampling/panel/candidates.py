@@ -43,21 +43,21 @@ def as_of_months(histories: Histories, months_covered: int, only: int | None = N
     first, last = histories.first_month, histories.numbers("known_until") - months_covered
     if only is not None:
         first, last = np.maximum(first, only), np.minimum(last, only)
-    positions = np.flatnonzero(histories.is_open & histories.spread(first, last))
-    return Candidates(len(positions), lambda numbers: Rows.at(positions[numbers]))
+    months = histories.open_months(first, last)
+    return Candidates(months.size, lambda numbers: Rows.at(months.numbered(numbers)))
 
 
 def target_months(histories: Histories, drawn: Rows, horizon: int) -> Candidates:
     """Each drawn as-of month with each later month of its loan in which the state is known."""
     outcomes = histories.outcomes
     end = np.minimum(drawn.as_of + horizon + 1, histories.ends[histories.loan_at(drawn.as_of)])
-    first = outcomes.searchsorted(drawn.as_of + 1)
-    counts = outcomes.searchsorted(end) - first
+    first = outcomes.count_before(drawn.as_of + 1)
+    counts = outcomes.count_before(end) - first
     through = counts.cumsum()
 
     def rows(numbers: np.ndarray) -> Rows:
         owner = through.searchsorted(numbers, "right")
-        target = outcomes[first[owner] + numbers - (through - counts)[owner]]
+        target = outcomes.numbered(numbers + (first + counts - through)[owner])
         return drawn.taking(owner, target - drawn.as_of[owner])
 
     return Candidates(int(counts.sum()), rows)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,7 @@ from loanscore.sampling.panel.summary import MacroJoin, PanelSummary, Step, Targ
 from loanscore.schemas.macro import LEVELS, SERIES
 from loanscore.schemas.panel_fields import panel_fields
 
-_BLOCK_ROWS = 150_000
+_BLOCK_ROWS = 65_536
 _COUNTED_TARGETS = (
     "target_status", "target_ended", "target_modified", "target_assisted", "target_short_sale",
     "target_prepaid", "target_defaulted", "target_120_days",
@@ -58,7 +59,8 @@ class Panel:
 
         for histories in portfolio:
             self._steps["Loan-months in the histories"] += histories.size
-            self._steps["On the books, in a known state"] += int(histories.is_open.sum())
+            on_books = histories.open_months(histories.first_month, histories.last_month)
+            self._steps["On the books, in a known state"] += on_books.size
             self._first.survey(self._as_of_months(histories), self._columns(histories))
         self._refuse_if_uncovered()
         self._first.plan(self._as_of_rows, settings.allocation, first_rng)
@@ -67,23 +69,26 @@ class Panel:
         for histories in portfolio:
             columns = self._columns(histories)
             rows, rates = self._first.draw(self._as_of_months(histories), columns)
-            self._drawn.append(Rows(rows.as_of, rows.months_ahead, rates, rows.pass_2_rate))
+            self._drawn.append(replace(rows, pass_1_rate=rates))
             self._second.survey(self._outcomes(histories, self._drawn[-1]), columns)
         self._second.plan(settings.rows, settings.allocation, second_rng)
 
     def frames(self) -> Iterator[pl.DataFrame]:
+        for fields in self._blocks():
+            frame = fields.frame(self.columns)
+            self._count(fields, frame)
+            yield frame
+
+    def _blocks(self) -> Iterator[MonthFields]:
         for histories, drawn in zip(self._portfolio, self._drawn, strict=True):
-            rows, rates = self._second.draw(
-                self._outcomes(histories, drawn), self._columns(histories)
+            outcomes = self._outcomes(histories, drawn)
+            rows, rates = self._second.draw(outcomes, self._columns(histories))
+            rows, loans = replace(rows, pass_2_rate=rates), LoanFields(histories, self._macro)
+            self._counts["loans"]["drawn"] += np.count_nonzero(
+                np.bincount(histories.loan_at(rows.as_of))
             )
-            rows = Rows(rows.as_of, rows.months_ahead, rows.pass_1_rate, rates)
-            loans = LoanFields(histories, self._macro)
-            self._counts["loans"]["drawn"] += len(np.unique(histories.loan_at(rows.as_of)))
             for first in range(0, len(rows), _BLOCK_ROWS):
-                fields = self._fields(loans, rows.taking(slice(first, first + _BLOCK_ROWS)))
-                frame = fields.frame(self.columns)
-                self._count(fields, frame)
-                yield frame
+                yield self._fields(loans, rows.taking(slice(first, first + _BLOCK_ROWS)))
 
     def collect(self) -> pl.DataFrame:
         return pl.concat(self.frames(), rechunk=True)

@@ -51,7 +51,7 @@ class LoanFields:
 
     @cached_property
     def _published(self) -> pl.DataFrame:
-        return origination_fields(self.histories.terms, self.macro)
+        return origination_fields(self.histories.terms, self.macro, self.places)
 
     def _select(self, expression: pl.Expr) -> pl.Series:
         return self.histories.terms.select(expression).to_series()
@@ -151,11 +151,6 @@ class MonthFields:
     def _two_years_earlier(self, series: str) -> np.ndarray:
         month = self.target_month_number - GROWTH_MONTHS
         return self._loans.macro.grids[series].at(self.found(series).row, month)
-
-    def _count_between(self, holds: np.ndarray, first: np.ndarray, end: np.ndarray) -> np.ndarray:
-        before = np.zeros(len(holds) + 1, np.int32)
-        np.cumsum(holds, out=before[1:])
-        return before[end] - before[first]
 
     @cached_property
     def _places(self) -> Places:
@@ -257,8 +252,9 @@ class MonthFields:
 
     @cached_property
     def as_of_months_current(self) -> np.ndarray:
-        first, is_current = self._histories.starts[self._loan], self._histories.behind == 0
-        return self._count_between(is_current, first, self._rows.as_of).clip(max=36)
+        current, first = self._histories.months_in(0, 0), self._histories.starts
+        paid = current.count_before(self._rows.as_of) - current.count_before(first)[self._loan]
+        return paid.clip(max=36).astype(np.int8)
 
     @cached_property
     def as_of_is_modified(self) -> np.ndarray:
@@ -444,7 +440,8 @@ class WindowFields(MonthFields):
     def target_120_days(self) -> np.ndarray:
         first = self._rows.as_of + 1
         end = np.minimum(first + self.months_ahead, self._histories.ends[self._loan])
-        return (self._count_between(self._histories.behind >= 4, first, end) > 0).astype(np.int8)
+        late = self._histories.months_in(4, 6)
+        return (late.count_before(end) > late.count_before(first)).astype(np.int8)
 
     @cached_property
     def target_modified(self) -> np.ndarray:

@@ -5,9 +5,10 @@ last, reported or not. So "k months later" is "k positions on", and nothing is s
 States come from the spells that ingest stored. The monthly rows are read only for the amounts.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -20,15 +21,19 @@ from loanscore.data.lake import choose_deliveries
 from loanscore.data.macro.months import number_of
 from loanscore.data.outcomes import month_number
 from loanscore.errors import InputError
+from loanscore.sampling.panel.lookahead import ahead
+from loanscore.sampling.panel.stretches import Stretches
 from loanscore.schemas.canonical import CREDIT_EVENT_CODES, PAYOFF_CODE
 from loanscore.workspace import Workspace
 
-PARTITION_MONTHS = 3_000_000
+PARTITION_MONTHS = 4_000_000
 UNKNOWN = -1
 MOST_MONTHS_DELINQUENT = 12
 PREPAID, DEFAULTED, REMOVED = 13, 14, 15
 """The states after 0 to 12 months delinquent. A repurchase or reperforming sale is a removal."""
 
+_KEPT_LOANS = 1_000_000
+"""The spells of up to so many loans stay in memory between walks."""
 _AMOUNTS = ("months_delinquent", "balance_usd", "current_rate_pct")
 _EXIT_STATES = {PAYOFF_CODE: PREPAID} | dict.fromkeys(CREDIT_EVENT_CODES, DEFAULTED)
 
@@ -49,10 +54,10 @@ class Histories:
         start = self.starts[loan] + spells["first_month"].to_numpy() - self.first_month[loan]
         kept = np.flatnonzero(start < self.ends[loan])  # some loans are reported after their exit
         self._order = kept[np.argsort(start[kept], kind="stable")]
-        self._spell_starts = start[self._order]
-        self._spell_ends = np.minimum(start + spells["months"].to_numpy(), self.ends[loan])[
-            self._order
-        ]
+        self._spell_loans, self._spell_starts = loan[self._order], start[self._order]
+        ends = self._spell_starts + spells["months"].to_numpy()[self._order]
+        self._spell_ends = np.minimum(ends, self.ends[self._spell_loans])
+        self._spell_states = spells["behind"].to_numpy()[self._order]
 
     def numbers(self, name: str) -> np.ndarray:
         return self.loans[name].to_numpy()
@@ -60,40 +65,40 @@ class Histories:
     def loan_at(self, positions: np.ndarray) -> np.ndarray:
         return self.ends.searchsorted(positions, "right")
 
-    def spread(self, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-        """Whether each position lies between its loan's month in `first` and that in `last`."""
-        low = np.clip(self.starts + first - self.first_month, self.starts, self.ends)
-        high = np.clip(self.starts + last - self.first_month + 1, low, self.ends)
-        return _filled(self.size, low, high, np.True_, np.False_)
+    def open_months(self, first: np.ndarray, last: np.ndarray) -> Stretches:
+        """Where a loan is on the books in a known state, from its month in `first` to `last`."""
+        month_zero = self.starts - self.first_month
+        last = np.minimum(last, self.last_month - (self.numbers("exit_state") > 0))
+        starts = np.maximum(self._spell_starts, (month_zero + first)[self._spell_loans])
+        ends = np.minimum(self._spell_ends, (month_zero + last + 1)[self._spell_loans])
+        return Stretches(starts, np.where(self._spell_states == UNKNOWN, starts, ends))
+
+    @cached_property
+    def outcomes(self) -> Stretches:
+        """The positions with a known state, an exit being one."""
+        is_last = self._spell_ends == self.ends[self._spell_loans]
+        is_exit = is_last & (self.numbers("exit_state") > 0)[self._spell_loans]
+        is_known = is_exit | (self._spell_states != UNKNOWN)
+        return Stretches(self._spell_starts[is_known], self._spell_ends[is_known])
 
     @cached_property
     def behind(self) -> np.ndarray:
         """Months delinquent at every position, exact up to 5. `UNKNOWN` where none is reported."""
-        states = self._spells["behind"].to_numpy()[self._order]
-        return _filled(self.size, self._spell_starts, self._spell_ends, states, np.int8(UNKNOWN))
+        edges = np.column_stack([self._spell_starts, self._spell_ends]).ravel()
+        states = np.full(len(edges) + 1, UNKNOWN, np.int8)
+        states[1::2] = self._spell_states
+        return np.repeat(states, np.diff(edges, prepend=0, append=self.size))
 
-    @cached_property
-    def exits(self) -> np.ndarray:
-        return self.ends[self.numbers("exit_state") > 0] - 1
-
-    @cached_property
-    def is_open(self) -> np.ndarray:
-        """On the books at the end of the month, in a known state."""
-        is_open = self.behind != UNKNOWN
-        is_open[self.exits] = False
-        return is_open
-
-    @cached_property
-    def outcomes(self) -> np.ndarray:
-        """The positions with a known state, an exit being one."""
-        is_known = self.behind != UNKNOWN
-        is_known[self.exits] = True
-        return np.flatnonzero(is_known)
+    def months_in(self, least: int, most: int) -> Stretches:
+        """The positions that are from `least` to `most` months delinquent, neither above 6."""
+        states = self._spell_states.clip(max=6)
+        chosen = (states >= least) & (states <= most)
+        return Stretches(self._spell_starts[chosen], self._spell_ends[chosen])
 
     @cached_property
     def terms(self) -> pl.DataFrame:
-        """Every stored column of the loans."""
-        terms = _rows_of(self._terms, self.numbers("row"))
+        """The loans' origination fields, exit codes and losses."""
+        terms = _rows_of(self._terms.drop(pl.selectors.contains("_age")), self.numbers("row"))
         if terms["msa"].count():
             return terms
         # Fannie Mae's old layout gives the metro area only in the monthly rows.
@@ -112,7 +117,7 @@ class Histories:
     def _amounts(self) -> pl.DataFrame:
         rows = self._spells["row"]
         length = rows[-1] + self._spells["months"][-1] - rows[0]
-        return self._monthly.select(_AMOUNTS).slice(rows[0], length).collect().rechunk()
+        return self._monthly.select(_AMOUNTS).slice(rows[0], length).collect(engine="in-memory")
 
 
 @dataclass(frozen=True)
@@ -123,6 +128,7 @@ class Portfolio:
     deliveries: list[Delivery]
     pooling: PoolingSettings | None = None
     partition_months: int = PARTITION_MONTHS
+    _kept: dict[str, list[Callable[[], Histories]]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -154,28 +160,35 @@ class Portfolio:
         return timelines.min().item() or self.last_month
 
     def __iter__(self) -> Iterator[Histories]:
-        for delivery in self.deliveries:
-            terms = self._terms(delivery)
-            loans, spells = _timelines(terms), _spells(delivery, self.workspace)
-            spells = spells.join(
-                loans.select("loan_id", loan="row"), on="loan_id", maintain_order="left"
-            ).drop("loan_id")
-            # In the order of the monthly rows, so that a partition reads one stretch of them.
-            in_order = spells.select(row=pl.col("loan").unique(maintain_order=True))
-            loans = in_order.join(loans, on="row", maintain_order="left")
-            if loans.is_empty():
-                continue
-            rank = np.zeros(loans["row"].to_numpy().max() + 1, np.intp)
-            rank[loans["row"]] = np.arange(loans.height)
-            owner = rank[spells["loan"]]
-            months = (loans["last_month"] - loans["first_month"] + 1).to_numpy().cumsum()
-            _, firsts = np.unique(months // self.partition_months, return_index=True)
-            monthly = stored_performance(delivery, self.workspace.lake)
-            for first, end in zip(firsts, [*firsts[1:], loans.height], strict=True):
-                own = spells.with_columns(loan=owner - first).filter(
-                    (owner >= first) & (owner < end)
-                )
-                yield Histories(loans[int(first) : int(end)], own, terms, monthly)
+        is_small = sum(delivery.merge.loans for delivery in self.deliveries) <= _KEPT_LOANS
+        laid_out = ahead(
+            lambda d: self._kept.get(d.key) or list(self._partitions(d)), self.deliveries
+        )
+        for delivery, partitions in zip(self.deliveries, laid_out, strict=True):
+            if is_small:
+                self._kept[delivery.key] = partitions
+            yield from (partition() for partition in partitions)
+
+    def _partitions(self, delivery: Delivery) -> Iterator[Callable[[], Histories]]:
+        terms = self._terms(delivery)
+        loans, spells = _timelines(terms), _spells(delivery, self.workspace)
+        if loans.is_empty():
+            return
+        rows = loans.select("loan_id", loan="row")
+        spells = spells.join(rows, on="loan_id", maintain_order="left").drop("loan_id")
+        # In the order of the monthly rows, so that a partition reads one stretch of them.
+        in_order = spells.select(row=pl.col("loan").unique(maintain_order=True))
+        loans = in_order.join(loans, on="row", maintain_order="left")
+        rank = np.zeros(loans["row"].to_numpy().max() + 1, np.intp)
+        rank[loans["row"]] = np.arange(loans.height)
+        owner = rank[spells["loan"]]
+        months = (loans["last_month"] - loans["first_month"] + 1).to_numpy().cumsum()
+        firsts = np.unique(months // self.partition_months, return_index=True)[1].tolist()
+        monthly = stored_performance(delivery, self.workspace.lake)
+        for first, end in pairwise([*firsts, loans.height]):
+            own = spells.with_columns(loan=owner).filter(pl.col("loan").is_between(first, end - 1))
+            own = own.with_columns(pl.col("loan") - first)
+            yield partial(Histories, loans[first:end], own, terms, monthly)
 
     def _terms(self, delivery: Delivery) -> pl.LazyFrame:
         """Only deliveries that share loans with this one can take any from it."""
@@ -246,17 +259,3 @@ def _spells(delivery: Delivery, workspace: Workspace) -> pl.DataFrame:
 def _rows_of(table: pl.LazyFrame, rows: np.ndarray) -> pl.DataFrame:
     first = int(rows.min())
     return table.slice(first, int(rows.max()) - first + 1).collect()[rows - first]
-
-
-def _filled(
-    size: int,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    inside: np.ndarray | np.generic,
-    outside: np.generic,
-) -> np.ndarray:
-    """`inside` over each stretch, and `outside` between them. The stretches ascend."""
-    edges = np.concatenate([[0], np.column_stack([starts, ends]).ravel(), [size]])
-    values = np.full(len(edges) - 1, outside)
-    values[1::2] = inside
-    return np.repeat(values, np.diff(edges))
