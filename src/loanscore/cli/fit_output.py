@@ -19,7 +19,7 @@ def print_fit(result: dict[str, Any], card: "Scorecard") -> None:
     if test := result["overall_test"]:
         facts[f"{test['kind']} chi2({test['degrees']})"] = f"{test['statistic']:.2f}"
         facts["Prob > chi2"] = f"{test['p_value']:.4f}"
-    facts |= {"Pseudo R2": f"{result['pseudo_r2']:.4f}", "BIC": f"{result['bic']:.2f}"}
+    facts |= {"Pseudo R2": f"{result['pseudo_r2']:.4f}", "BIC": figure(result["bic"], ".2f")}
     facts |= {
         "KS (in sample)": figure(result["ks"], ".4f"),
         "AUC (in sample)": figure(result["auc"], ".4f"),

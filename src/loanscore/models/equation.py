@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 from pydantic import model_validator
 
+from loanscore.measures.threads import in_parallel
 from loanscore.models.links import Link
 from loanscore.models.plain import Plain
-from loanscore.models.terms import Effect, Locator, Term, spans, turning_points
+from loanscore.models.terms import Effect, Locator, Term, blocks_of, spans, turning_points
 from loanscore.models.variables import (
     Category,
     Cleaned,
@@ -17,6 +18,7 @@ from loanscore.models.variables import (
     Values,
     Variable,
     clean,
+    take,
     with_value,
 )
 
@@ -166,9 +168,13 @@ def _effects(terms: Sequence[Term], coefficients: Sequence[float]) -> list[Effec
 
 def _total(effects: Sequence[Effect], values: Values, rows: int, first: float) -> np.ndarray:
     total = np.full(rows, first)
-    for block, loans in Locator.in_blocks(values, rows):
+
+    def add_up(block: slice) -> None:
+        loans = Locator(take(values, block))
         for effect in effects:
             total[block] += effect.of(loans)
+
+    list(in_parallel(add_up, blocks_of(rows)))
     return total
 
 

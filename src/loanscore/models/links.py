@@ -177,13 +177,15 @@ class Link(Plain):
         return textbook.in_prentices_form() if self.has_mode_at_zero else textbook
 
     def probability(self, index: np.ndarray) -> np.ndarray:
-        if self.is_logit:
-            with np.errstate(over="ignore"):
-                return 1 / (1 + np.exp(-index))
-        return np.exp(self.distribution.log_tails(index)[0])
+        return logistic(self.log_odds(index))
 
     def log_odds(self, index: np.ndarray) -> np.ndarray:
         return index if self.is_logit else np.subtract(*self.distribution.log_tails(index))
+
+
+def logistic(log_odds: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-log_odds))
 
 
 def textbook_form(name: str, value: float) -> tuple[str, float]:

@@ -1,6 +1,6 @@
 """A term is a product of bases: one for a main effect, more for an interaction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate, pairwise, product
@@ -10,7 +10,7 @@ import numpy as np
 
 from loanscore.models.bases import Basis, Bins, Entry, Ramps
 from loanscore.models.plain import Plain
-from loanscore.models.variables import Number, Values, take
+from loanscore.models.variables import Number, Values
 
 _BLOCK_ROWS = 32_768
 
@@ -61,19 +61,17 @@ def turning_points(variable: Number, terms: Sequence[Term]) -> np.ndarray:
     return np.unique(np.concatenate(points))
 
 
+def blocks_of(rows: int) -> list[slice]:
+    """Few enough loans at a time to stay in the processor's cache."""
+    return [slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS)]
+
+
 class Locator:
     """Locates the same loans on many bases, once for each."""
 
     def __init__(self, values: Values) -> None:
         self._values = values
         self._found: dict[Basis, list[Entry]] = {}
-
-    @classmethod
-    def in_blocks(cls, values: Values, rows: int) -> Iterator[tuple[slice, "Locator"]]:
-        """Few enough loans at a time to stay in the processor's cache."""
-        for start in range(0, rows, _BLOCK_ROWS):
-            block = slice(start, start + _BLOCK_ROWS)
-            yield block, cls(take(values, block))
 
     def entries(self, bases: Sequence[Basis]) -> list[Entry]:
         """The loans' weights on the grid of the bases' nodes, flattened."""

@@ -22,9 +22,11 @@ def _text_keys(texts: list[str]) -> np.ndarray:
 
 def _mixed(keys: np.ndarray) -> np.ndarray:
     """The finishing step of SplitMix64, which spreads every bit over all the others."""
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(multiplier)
-    return keys ^ (keys >> np.uint64(31))
+    keys, shifted = keys.copy(), np.empty_like(keys)
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        keys ^= np.right_shift(keys, np.uint64(shift), out=shifted)
+        keys *= np.uint64(multiplier)
+    return keys
 
 
 def id_keys(ids: pl.Series) -> np.ndarray:
@@ -41,8 +43,10 @@ def row_keys(frame: pl.DataFrame) -> tuple[np.ndarray, float]:
     contents = np.zeros(frame.height, np.uint64)
     for column in frame.iter_columns():
         contents += _mixed(_cell_keys(column) + _text_keys([name_key(column.name)]))
-    repeat = pl.DataFrame({"key": contents}).select(pl.int_range(pl.len()).over("key"))
-    number = repeat.to_series().to_numpy().astype(np.uint64)
+    repeated = pl.Series(contents).is_duplicated().to_numpy()
+    among = pl.DataFrame({"key": contents[repeated]}).select(pl.int_range(pl.len()).over("key"))
+    number = np.zeros_like(contents)
+    number[repeated] = among.to_series().to_numpy()
     return _mixed(_mixed(contents) + number), float(np.mean(number == 0))
 
 

@@ -188,13 +188,14 @@ def _for_formula(
                 )
             frame = frame.with_columns(members.rank("dense").alias(CLUSTER))
     loans = replace(loans, frame=frame).at_population_rate(settings.table)
-    loans = with_rejects(loans, settings, rejects)
+    loans, dropped = with_rejects(loans, settings, rejects), raw.height - len(loans)
     if loans.rejects is not None and not any(unknown_for_rejects(loans, name) for name in declared):
         theirs = loans.rejects.with_columns(
             **{name: loans.rejects[find(name, loans.rejects.columns) or name] for name in declared}
         )
         loans = replace(loans, rejects=theirs.filter(_is_complete(theirs, declared)))
-    return loans, outcome, settings, raw.height - len(loans)
+        dropped += int((~_is_complete(theirs, declared)).sum())
+    return loans, outcome, settings, dropped
 
 
 def _is_complete(frame: pl.DataFrame, declared: dict[str, Declaration]) -> np.ndarray:

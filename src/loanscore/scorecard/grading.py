@@ -12,6 +12,7 @@ from loanscore.measures.stability import bin_shares, psi
 from loanscore.measures.tally import Tally
 from loanscore.measures.threads import on_one_blas_thread
 from loanscore.models.diagnostics import regress
+from loanscore.models.links import logistic
 from loanscore.models.marginal_effects import marginal_effects
 from loanscore.models.sample import Sample
 from loanscore.models.variables import Category, Cleaned, Flag, take
@@ -43,15 +44,11 @@ def risk_of(card: Scorecard, loans: Loans) -> np.ndarray:
 def grade(card: Scorecard, loans: Loans, *, in_sample: bool = False) -> Evaluation:
     """Every loan must be labelled."""
     cleaned, sample = cleaned_loans(card, loans), loans.sample()
-    index = card.equation.index(cleaned.values, len(loans))
-    risk = card.equation.probability(index)
+    log_odds = card.equation.link.log_odds(card.equation.index(cleaned.values, len(loans)))
+    risk = logistic(log_odds)
     counts = sample.tally(risk)
     bands = calibration.band_table(counts, card.band_edges)
-    ranked = (
-        _ranking(counts, card.equation.link.log_odds(index).clip(-40, 40), sample)
-        if counts.has_both_outcomes
-        else None
-    )
+    ranked = _ranking(counts, log_odds.clip(-40, 40), sample) if counts.has_both_outcomes else None
     development = card.evaluations.get("development")
     reference = (development and development.ranking) or ranked
     cutoffs = [0.5, *([reference.ks_cutoff] if reference else [])]

@@ -63,7 +63,9 @@ class LinkComparison(Plain):
     folds: int
     held_out_loans: int
     preferred: str
-    """The first link, unless another's held-out log-loss is significantly lower."""
+    """The first link, unless another's held-out log-loss is significantly lower, allowing
+    for their number.
+    """
 
 
 def compare(
@@ -85,7 +87,10 @@ def compare(
     )
     first = next(iter(risks.values()), np.empty(0))
     held_out = {name: _held_out(some.sample(), risk, first) for name, risk in risks.items()}
-    better = [name for name, found in held_out.items() if found.log_loss_change.high < 0]
+    changes = {name: found.log_loss_change for name, found in held_out.items()}
+    better = [
+        n for n, c in changes.items() if c.value < 0 and c.p_value * (len(changes) - 1) < 0.05
+    ]
     tests = (nested_test(simpler, richer) for simpler, richer in permutations(fits.values(), 2))
     return LinkComparison(
         links=[

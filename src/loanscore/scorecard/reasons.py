@@ -9,8 +9,8 @@ import numpy as np
 
 from loanscore.models.bases import Basis, node_means
 from loanscore.models.equation import Equation
-from loanscore.models.terms import Effect, Locator
-from loanscore.models.variables import Values
+from loanscore.models.terms import Effect, Locator, blocks_of
+from loanscore.models.variables import Values, take
 
 REASONS = 4
 SMALLEST_SHORTFALL = 1e-9
@@ -70,7 +70,8 @@ def shortfalls(equation: Equation, means: Means, values: Values, rows: int) -> n
     """A row a loan and a column a trait, in the order of `equation.traits`."""
     effects = shortfall_effects(equation, means).values()
     found = np.zeros((len(effects), rows))
-    for block, loans in Locator.in_blocks(values, rows):
+    for block in blocks_of(rows):
+        loans = Locator(take(values, block))
         for total, parts in zip(found, effects, strict=True):
             for part in parts:
                 total[block] += part.of(loans)

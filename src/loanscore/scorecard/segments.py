@@ -2,12 +2,12 @@
 
 import numpy as np
 import polars as pl
-from scipy.special import expit
 
 from loanscore.measures.calibration import actual_to_expected
 from loanscore.measures.ranking import Estimate, ks_estimate
 from loanscore.measures.stability import bin_shares, psi
 from loanscore.measures.tally import quantiles
+from loanscore.models.links import logistic
 from loanscore.models.plain import Plain
 from loanscore.models.variables import Category
 from loanscore.schemas.fields import catalogue
@@ -47,7 +47,7 @@ def segments(
     the PDs.
     """
     log_odds = log_odds_of(card, loans)
-    risk = expit(log_odds)
+    risk = logistic(log_odds)
     weight = loans.frame[WEIGHT].to_numpy() if WEIGHT in loans.frame else np.ones(len(loans))
     is_approved = risk <= quantiles(risk, approval_rate, weight)
     is_labelled = loans.frame[IS_BAD].is_not_null().to_numpy()
