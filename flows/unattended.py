@@ -76,5 +76,7 @@ def _review(keys: list[str] | None, model: Path, workspace: Path, settings: Sett
         if scope := validation_scope(keys, model, workspace, settings):
             age, chosen = scope
             validate_flow([], workspace, chosen, model, age=age)
-    finally:
+    except Exception:
         monitor_flow([], workspace, settings, model)  # a failed report must not hide an alarm
+        raise
+    monitor_flow([], workspace, settings, model)

@@ -54,7 +54,7 @@ def validation_scope(
     keys: list[str] | None, model: Path, root: Path, settings: Settings
 ) -> tuple[int, Settings] | None:
     """The oldest age that these deliveries' later vintages reach, and settings that choose them."""
-    reached = oldest_age(Scorecard.load(model), Workspace(root), keys)
+    reached = oldest_age(Scorecard.load(model), Workspace(root), keys, settings.report.min_bads)
     if not reached:
         tell("No vintage later than the model's is old enough to validate on")
         return None

@@ -220,8 +220,11 @@ def test_gates_stop_half_an_extract_and_days_read_as_months(workspace, tmp_path)
 
 def test_months_read_as_days_are_refused(workspace, tmp_path):
     many = {f"L{n}": [str(1 + n % 3)] for n in range(60)}
+    given = [originations(tmp_path, many), extract(tmp_path, 1, many)]
     with pytest.raises(InputError, match="looks like months"):
-        store(workspace, originations(tmp_path, many), extract(tmp_path, 1, many))
+        store(workspace, *given)
+    store(workspace, *given, settings=SETTINGS.changed(book={"statuses": {"1": 0}}))
+    assert scan_loans(workspace).collect()["dpd30_age"].null_count() == 60
 
 
 def test_a_changed_meaning_reaches_every_month_or_none(workspace, given):

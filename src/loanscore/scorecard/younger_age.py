@@ -9,7 +9,6 @@ import polars as pl
 
 from loanscore.data.agency.parts import stored_loans
 from loanscore.data.lake import choose_deliveries, list_deliveries
-from loanscore.data.outcomes import vintage_age
 from loanscore.errors import InputError
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.grading import grade, risk_of
@@ -17,33 +16,33 @@ from loanscore.scorecard.loans import IS_BAD, SAMPLE, Loans
 from loanscore.scorecard.population import load_loans
 from loanscore.scorecard.recalibration import at_level
 from loanscore.scorecard.stored_models import built_folder
-from loanscore.scorecard.watch_loans import BAD_AGE, EARLY_AGES
+from loanscore.scorecard.watch_loans import BAD_AGE, EARLY_AGES, label_at
 from loanscore.workspace import Workspace
 
 
 def oldest_age(
-    card: Scorecard, workspace: Workspace, keys: Sequence[str] | None
+    card: Scorecard, workspace: Workspace, keys: Sequence[str] | None, min_bads: int
 ) -> tuple[int, list[str]] | None:
-    """The oldest monitored age that vintages later than the model's have reached, and those."""
+    """The oldest monitored age that vintages later than the model's have reached, and those.
+
+    A few stragglers must not decide it, so an age with `min_bads` goes before one without.
+    """
     label = card.provenance and card.provenance.label
     if not label or not list_deliveries(workspace):
         return None
-    ages = [age for age in EARLY_AGES if age < label.window_months] + [label.window_months]
-    reached = [
-        row
-        for delivery in choose_deliveries(workspace, None)
-        if delivery.cutoff and (keys is None or delivery.key in keys)
-        for row in stored_loans(delivery, workspace.lake)
-        .filter(pl.col("vintage") > max(card.fitted.vintages, default=""))
-        .select("vintage", age=vintage_age())
-        .unique()
-        .collect()
-        .rows()
-    ]
-    for age in reversed(ages):
-        if vintages := sorted({vintage for vintage, months in reached if months >= age}):
-            return age, vintages
-    return None
+    deliveries = [d for d in choose_deliveries(workspace, None) if keys is None or d.key in keys]
+    if not deliveries:
+        return None
+    later = pl.concat(stored_loans(delivery, workspace.lake) for delivery in deliveries).filter(
+        pl.col("vintage") > max(card.fitted.vintages, default="")
+    )
+    reached = []
+    for age in {label.window_months, *(a for a in EARLY_AGES if a < label.window_months)}:
+        known = later.select("vintage", is_bad=label_at(label, age)).drop_nulls().collect()
+        if len(known):
+            is_enough = int(known["is_bad"].sum()) >= min_bads
+            reached.append((is_enough, age, sorted(known["vintage"].unique())))
+    return max(reached)[1:] if reached else None
 
 
 def at_age(model: Path, age: int) -> Scorecard:

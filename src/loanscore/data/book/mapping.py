@@ -43,7 +43,8 @@ def book_table(path: Path, settings: Settings) -> Table | None:
         return None
     if suffix in TEXT_SUFFIXES and is_agency_source(path):
         return None
-    held = set(map(name_key, column_names(path, settings.files)))
+    names = column_names(path, settings.files)
+    held = set(map(name_key, names))
     # An extract may repeat the loans' terms, so it is tried first.
     tables: tuple[Table, ...] = ("performance", "origination")
     absent = {
@@ -56,7 +57,7 @@ def book_table(path: Path, settings: Settings) -> Table | None:
     raise NotOfTheBookError(
         f"{path.name} does not fit the [book] settings. A servicing extract would also have "
         f"{', '.join(absent['performance'])}; an origination table, "
-        f"{', '.join(absent['origination'])}."
+        f"{', '.join(absent['origination'])}. It has: {', '.join(names[:20])[:400]}."
     )
 
 

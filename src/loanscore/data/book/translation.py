@@ -92,7 +92,7 @@ def delinquency_text(column: pl.Series, book: BookSettings) -> pl.Series:
         code: _STATUS_WORDS[days] if isinstance(days, str) else str(days // 30)
         for code, days in book.statuses.items()
     }
-    if book.delinquency_unit == "days":
+    if book.delinquency_unit == "days" and "1" not in _keyed(own):
         _refuse_months(column)
     return _decoded(column, meanings | _keyed(own), "statuses")
 
@@ -105,7 +105,8 @@ def _refuse_months(days: pl.Series) -> None:
     if len(late) >= _LATE_ROWS_TO_JUDGE and is_short and (late <= 3).sum() > len(late) / 2:
         raise InputError(
             f"column {days.name!r} looks like months or codes, not days: most of its late loans "
-            "have 1, 2 or 3. Check book.delinquency_unit."
+            "have 1, 2 or 3. Check book.delinquency_unit. If they are days, say so with "
+            "1 = 0 under book.statuses."
         )
 
 
