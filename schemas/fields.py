@@ -8,8 +8,16 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Timing = Literal["application", "price", "seller", "geography", "relief", "record", "outcome"]
-"""`record` is bookkeeping (ids and dates); `outcome` is known only after origination."""
+from loanscore.schemas.panel_fields import panel_fields
+
+Timing = Literal[
+    "application", "price", "seller", "geography", "relief", "record", "as_of", "outcome"
+]
+"""`record` is bookkeeping (ids and dates). `as_of` is known in a panel's as-of month, and
+`outcome` only after that.
+"""
+_TIMING_IN_PANEL = {"origination": "application", "future": "outcome", "target": "outcome"}
+_NOT_ONLY_IN_PANELS = ("weight", "has_second_lien")
 
 
 class LoanField(BaseModel):
@@ -36,6 +44,8 @@ class LoanField(BaseModel):
     expectation: str = ""
     reason: str = ""
     """Adverse-action words."""
+    missing_reason: str = ""
+    """Those for a blank, where a blank has a meaning."""
     proxy_for: str = ""
     """The prohibited basis for which a fair-lending review should examine it."""
 
@@ -53,7 +63,20 @@ def catalogue() -> dict[str, LoanField]:
 
 @cache
 def _by_usual_name() -> dict[str, LoanField]:
-    return {name_key(name): f for f in catalogue().values() for name in (f.name, *f.aliases)}
+    fields = [*_panel_catalogue(), *catalogue().values()]
+    return {name_key(name): f for f in fields for name in (f.name, *f.aliases)}
+
+
+def _panel_catalogue() -> list[LoanField]:
+    return [
+        LoanField.model_validate(
+            {"name": name, "label": field.label, "kind": "number"}
+            | {"timing": _TIMING_IN_PANEL.get(field.known, field.known)}
+            | field.scorecard
+        )
+        for name, field in panel_fields().items()
+        if name not in _NOT_ONLY_IN_PANELS
+    ]
 
 
 def recognise(column: str) -> LoanField | None:

@@ -70,7 +70,7 @@ def awkward(loans):
     changes += [("purpose", v) for v in (None, "Z", " c ", "9")] + [
         ("dti_pct", None),
         ("x", None),
-        ("x", 40.0),
+        ("x", 4000.0),
     ]
     changes += [(ODD_NAME, v) for v in ("7", "new", "Zürich")] + [("cltv_pct", None)]
     odd = [
@@ -198,8 +198,10 @@ def test_the_agencies_usual_names_need_no_mapping(cards, loans):
     assert (cards["smooth"].predict(renamed) == cards["smooth"].predict(loans)).all()
 
 
-@pytest.mark.parametrize("rows", [1, 200])
-@pytest.mark.parametrize(("column", "factor"), [("ltv_pct", 0.01), ("dti_pct", 0.01), ("x", 1e4)])
+@pytest.mark.parametrize(
+    ("column", "factor", "rows"),
+    [("ltv_pct", 0.01, 1), ("ltv_pct", 0.01, 200), ("dti_pct", 0.01, 1), ("x", 1e4, 200)],
+)
 def test_a_column_in_another_unit_is_refused(cards, loans, rows, column, factor):
     some = loans.drop_nulls().head(rows).with_columns(pl.col(column) * factor)
     with pytest.raises(InputError, match=f"{column} looks to be in another unit"):
@@ -296,3 +298,36 @@ def test_any_other_coding_needs_the_bad_value():
             loanscore.fit(f"{name} ~ fico", coded)
         said = loanscore.fit(f"{name} ~ fico", coded, bad_value=2 if name == "status" else 0)
         assert said.equation == loanscore.fit("is_bad ~ fico", loans).equation
+
+
+def test_a_misspelt_bad_value_is_refused():
+    loans = mortgages(600).with_columns(status=pl.Series(np.resize(["CO", "FC", "PIF"], 600)))
+    with pytest.raises(InputError, match="bad value FCL"):
+        loanscore.fit("status ~ fico", loans, bad_values=["CO", "FCL"])
+
+
+@pytest.mark.parametrize("name", ["repaid", "NotDefault", "is_current"])
+def test_a_target_whose_name_suggests_that_one_is_good_needs_the_bad_value(name):
+    loans = mortgages(600).with_columns(pl.col("is_bad").alias(name), non_performing="is_bad")
+    with pytest.raises(InputError, match="which value is bad"):
+        loanscore.fit(f"{name} ~ fico", loans)
+    assert loanscore.fit("non_performing ~ fico", loans).results.params["fico"] < 0
+
+
+def test_yes_and_no_are_recognised_as_true_and_false_or_one_and_zero():
+    is_late = np.random.default_rng(3).random(2000) < 0.3
+    card = loanscore.build_scorecard(
+        with_outcome(is_late - 2.0, late=np.where(is_late, "yes", "no"))
+    )
+    yes, no = card.predict(pl.DataFrame({"late": ["yes", "no"]}))
+    for answers in ([True, False], [1, 0], ["Y", "N"]):
+        assert card.predict(pl.DataFrame({"late": answers})).tolist() == [yes, no]
+
+
+def test_single_precision_values_on_a_cut_score_alike_in_sql():
+    x = np.random.default_rng(4).normal(size=3000).round(1).astype(np.float32)
+    loans = with_outcome(x - 1.0, x=x).with_columns(loan_id=pl.int_range(pl.len()))
+    card = loanscore.build_scorecard(loans, settings={"variables": {"x": {"bins": [0.1, 0.3]}}})
+    assert run_in_duckdb(card.to_sql(), loans).sort("loan_id")["pd"].to_numpy() == pytest.approx(
+        card.predict(loans)
+    )

@@ -303,3 +303,8 @@ class TestBinnedCard:
         assert 20 / np.log(2) * (log_odds_of(b["pd"]) - log_odds_of(a["pd"])) == pytest.approx(
             printed["a"] - printed["b"]
         )
+
+
+def test_an_amount_is_not_taken_for_an_id_because_the_table_is_sorted_by_it():
+    cents = np.sort(np.random.default_rng(9).choice(10**7, 3000, replace=False))
+    assert causes(loanscore.build_scorecard(with_outcome(-cents / 3e6, cents=cents))) == {}

@@ -10,6 +10,7 @@ from loanscore.measures.tally import quantiles
 from loanscore.models.variables import Category, Number, Variable, level_key
 
 _SHARES = (0, 0.01, *np.arange(1, 10) / 10, 0.99, 1)
+_ANSWERS = [("YES", "NO"), ("Y", "N"), ("TRUE", "FALSE"), ("1", "0")]
 _ALL_NINES = [10.0**digits - 1 for digits in range(2, 13)]
 
 
@@ -70,4 +71,19 @@ def _learn_levels(category: Category, column: pl.Series, weight: np.ndarray | No
         level = spelt[position]
         totals[names.setdefault(level and level_key(level), level)] += shares[position]
     levels = sorted(totals, key=lambda level: (-totals[level], level or ""))
-    return category.model_copy(update={"levels": tuple(levels)})
+    return category.model_copy(
+        update={"levels": tuple(levels), "synonyms": _yes_and_no(levels) | category.synonyms}
+    )
+
+
+def _yes_and_no(levels: list[str | None]) -> dict[str, str]:
+    """Programs export the same answer as yes, Y, true or 1."""
+    given = {level_key(level): level for level in levels if level}
+    for yes, no in _ANSWERS:
+        if set(given) == {yes, no}:
+            return {
+                word: given[own]
+                for pair in _ANSWERS
+                for word, own in zip(pair, (yes, no), strict=True)
+            }
+    return {}

@@ -26,6 +26,11 @@ class Flag(IntEnum):
     OUT_OF_RANGE = 4
 
 
+def is_unusable(flags: np.ndarray) -> np.ndarray:
+    """Which values were replaced, and not scored as they stood."""
+    return (flags != Flag.NONE) & (flags != Flag.OUT_OF_RANGE)
+
+
 @dataclass(frozen=True)
 class Shape:
     """Risk must move in `direction` as the value rises: at every step, or from end to end."""

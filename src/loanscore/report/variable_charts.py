@@ -60,6 +60,10 @@ def histograms(profiles: Sequence[Profile]) -> "Figure":
             places = list(range(len(bars)))
             ax.bar(places, shares, color=PALE)
             _name_places(ax, places, [bar.label for bar in bars])
+        as_percent(ax.yaxis, 3)
+        ax.set_title(short(profile.label, 36))
+        if all(bar.bad_rate is None for bar in bars):
+            continue
         rates = ax.twinx()
         rates.plot(
             places,
@@ -72,8 +76,6 @@ def histograms(profiles: Sequence[Profile]) -> "Figure":
         rates.set_ylim(0, 1.1 * max([bar.bad_rate or 0.01 for bar in bars]))
         rates.tick_params(colors=RED)
         as_percent(rates.yaxis, 3)
-        as_percent(ax.yaxis, 3)
-        ax.set_title(short(profile.label, 36))
     return figure
 
 

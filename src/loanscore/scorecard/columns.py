@@ -97,10 +97,9 @@ def check_unit(variable: Number, column: pl.Series) -> None:
         return
     typical = np.median(np.abs(values))
     is_wrong = typical < variable.unit_floor
-    if variable.plausible[1] == np.inf:  # no agency's range to go by
+    if len(values) >= _ROWS_TO_COMPARE:  # a few odd loans are flagged instead, as in any batch
         largest = max(abs(variable.low), abs(variable.high))
         is_wrong |= not variable.low / _ANOTHER_UNIT <= typical <= largest * _ANOTHER_UNIT
-    if len(values) >= _ROWS_TO_COMPARE:
         usual = np.median(np.abs([value for value in variable.quantiles if value]))
         is_wrong |= np.abs(values).max() * _ANOTHER_UNIT < usual and (values % 1 != 0).any()
         is_wrong |= variable.is_implausible(values).mean() > 0.5

@@ -148,7 +148,9 @@ def _declaration(
         shape=shape,
         expectation=said.expectation or known.expectation,
         reason=said.reason or (known.reason if is_worded else _plain_reason(label, shape)),
-        missing_reason=said.missing_reason or f"{label} is missing or cannot be used",
+        missing_reason=said.missing_reason
+        or known.missing_reason
+        or f"{label} is missing or cannot be used",
         proxy_for=known.proxy_for,
         step=known.step,
         field=field and field.name,

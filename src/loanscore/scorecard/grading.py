@@ -15,7 +15,7 @@ from loanscore.models.diagnostics import regress
 from loanscore.models.links import logistic
 from loanscore.models.marginal_effects import marginal_effects
 from loanscore.models.sample import Sample
-from loanscore.models.variables import Category, Cleaned, Flag, take
+from loanscore.models.variables import Category, Cleaned, is_unusable, take
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import find
 from loanscore.scorecard.evaluation import Evaluation, Ranking
@@ -113,9 +113,10 @@ def later_loans(
         [variable.name for variable in inputs if isinstance(variable, Category)],
     )
     with blamed_on(data):
-        loans, _ = table_loans(
-            raw, table, None if settings.table.bad_values else card.target, card.fitted.keying
+        target = (
+            card.target.for_later(table.bad_values) if settings.table.bad_values else card.target
         )
+        loans, _ = table_loans(raw, table, target, card.fitted.keying)
         equation_inputs(card.equation, loans.frame)
         if (
             loans.choice
@@ -147,7 +148,7 @@ def marginal_effects_table(card: Scorecard, data: Any, settings: Settings) -> pl
     cleaned = cleaned_loans(card, loans)
     usable = np.ones(len(loans), bool)
     for flags in cleaned.flags.values():
-        usable &= (flags == Flag.NONE) | (flags == Flag.OUT_OF_RANGE)
+        usable &= ~is_unusable(flags)
     effects = marginal_effects(
         card.fit, take(cleaned.values, usable), loans.sample().weights[usable]
     )

@@ -13,7 +13,7 @@ from loanscore.conf.settings import Settings
 from loanscore.data.tables import iter_table
 from loanscore.errors import InputError
 from loanscore.models.equation import Equation
-from loanscore.models.variables import Category, Cleaned, Flag, Number
+from loanscore.models.variables import Category, Cleaned, Flag, Number, is_unusable
 from loanscore.scorecard import points, reasons
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import check_unit, find, locate_inputs, model_names, translated
@@ -96,8 +96,16 @@ class Scorer:
             )
 
     def predict(self, data: Any) -> np.ndarray:
-        batches = self._batches(data, with_id=False)
-        return np.concatenate([self._card.equation.predict(inputs) for _, inputs in batches])
+        equation, risks = self._card.equation, []
+        for _, inputs in self._batches(data, with_id=False):
+            cleaned = equation.clean(inputs)
+            for name, flags in cleaned.flags.items():
+                if np.count_nonzero(flags) > cleaned.rows / 2 and is_unusable(flags).mean() > 0.5:
+                    logging.getLogger("loanscore").warning(
+                        "Most values of %s cannot be used. `score` flags which.", name
+                    )
+            risks.append(equation.probability(equation.index(cleaned.values, cleaned.rows)))
+        return np.concatenate(risks)
 
     def score(self, data: Any) -> Iterator[pl.DataFrame]:
         if self._card.equation.scale_terms:
@@ -195,10 +203,10 @@ class Scorer:
                 is_missing = np.array([level is None for level in trait.levels])[values]
             else:
                 is_missing = np.isnan(values)
-            unusable.append(is_missing | ((flags != Flag.NONE) & (flags != Flag.OUT_OF_RANGE)))
-        is_unusable, rows = np.array(unusable), np.arange(cleaned.rows)
+            unusable.append(is_missing | is_unusable(flags))
+        by_trait, rows = np.array(unusable), np.arange(cleaned.rows)
         return {
-            f"reason_{rank}": texts.gather(2 * position + is_unusable[position, rows])
+            f"reason_{rank}": texts.gather(2 * position + by_trait[position, rows])
             for rank, position in enumerate(reasons.ranked(shortfall).T + 1, 1)
         }
 

@@ -13,6 +13,7 @@ from loanscore.measures.tally import quantiles, tally
 from loanscore.models.sample import Sample
 from loanscore.models.variables import Category, Variable
 from loanscore.schemas.fields import recognise
+from loanscore.schemas.panel_fields import panel_fields
 from loanscore.scorecard.history import LeftOut
 from loanscore.scorecard.target import words_in
 
@@ -51,6 +52,9 @@ _LEAK_VARIANCE = 0.9
 def by_name(column: str, model: ModelSettings) -> LeftOut | None:
     field = recognise(column)
     if field and field.timing == "as_of" == model.known_at:
+        if panel_fields()[field.name].series and field.name != "as_of_unemployment_pct":
+            reason = "It is a raw macro level, which would only stand in for a place and a date."
+            return LeftOut(column=column, cause="level", reason=reason)
         return None
     if field and field.timing == "outcome" and model.known_at == "as_of":
         return LeftOut(column=column, cause="timing", reason="It is not known in the as-of month.")
@@ -71,7 +75,7 @@ def prohibited_basis(column: str) -> str | None:
     )
 
 
-def by_form(column: pl.Series) -> LeftOut | None:
+def by_form(column: pl.Series, rows: int) -> LeftOut | None:
     """Dates and ids. An amount may well differ in every row, so a number must also look the
     part.
     """
@@ -86,9 +90,7 @@ def by_form(column: pl.Series) -> LeftOut | None:
         if not (given % 1 == 0).all():
             return None
         distinct = given.n_unique()
-        counts_rows = distinct == len(given) and (
-            given.is_sorted() or np.ptp(given.to_numpy()) < 2 * distinct
-        )
+        counts_rows = distinct == len(given) and np.ptp(given.to_numpy()) < 2 * rows
         is_id = counts_rows or (is_named and distinct > len(given) / 4)
     else:
         is_id = given.n_unique() > len(given) / (4 if is_named else 2)

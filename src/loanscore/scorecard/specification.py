@@ -92,7 +92,8 @@ def specify(loans: Loans, settings: Settings) -> tuple[Fit, Specification]:
         elif own.use == "out":
             pool.leave_out(name, "setting", "The settings force it out.")
         elif own.use == "auto" and (
-            found := screening.by_name(name, model) or screening.by_form(column.gather(rows))
+            found := screening.by_name(name, model)
+            or screening.by_form(column.gather(rows), len(loans))
         ):
             pool.left_out.append(found)
         elif unknown_for_rejects(loans, name):

@@ -160,6 +160,10 @@ def _read_number(variable: Number, mapping: TableSettings, values: dict[str, str
         (f"{text} = 'true'", "1"),
         (f"{text} = 'false'", "0"),
     ]
+    # A single-precision number is read by its shortest spelling, as in a file.
+    words.append(
+        (f"TYPEOF({_source(variable.name, mapping)}) = 'FLOAT'", f"CAST({text} AS DOUBLE)")
+    )
     sql = case(words, f"CAST({_source(variable.name, mapping)} AS DOUBLE)")
     if key := find(variable.name, list(mapping.multiply)):
         sql = f"ROUND({sql} * {double(mapping.multiply[key])}, 10)"

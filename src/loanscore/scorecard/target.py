@@ -49,12 +49,12 @@ class Target(Plain):
                 f"one. It holds {_listed(found)}."
             )
         found -= between
-        if bad and not bad & found:
+        if bad - found:
             raise InputError(
-                f"No row of {column.name!r} has the value given as bad. It holds {_listed(found)}."
+                f"No row of {column.name!r} has the bad value {_listed(bad - found)}. It holds "
+                f"{_listed(found)}."
             )
-        words = set(words_in(column.name))
-        if not bad and "good" in words and "BAD" not in found:
+        if not bad and "BAD" not in found and _may_mean_good(column.name):
             raise InputError(
                 f"The name {column.name!r} does not say whether {_listed(found)} means bad. "
                 "Say which value is bad, with --bad-value or table.bad_values."
@@ -65,6 +65,14 @@ class Target(Plain):
             bad_values=tuple(sorted(bad)),
             good_values=tuple(sorted(good)),
             indeterminate_values=tuple(sorted(between)),
+        )
+
+    def for_later(self, bad_values: tuple[str | float, ...]) -> "Target | None":
+        """Itself, if these are its own bad values: a later table need not hold them all."""
+        return (
+            self
+            if {level_key(level_text(value)) for value in bad_values} == set(self.bad_values)
+            else None
         )
 
     def read(self, column: pl.Series) -> pl.Series:
@@ -80,6 +88,12 @@ class Target(Plain):
             if found <= bad | good:
                 outcomes = {value: int(key in bad) for value, key in keys.items()}
                 return column.replace_strict(outcomes, default=None, return_dtype=pl.Int8)
+        if self.bad_values:
+            raise InputError(
+                f"The target {column.name!r} holds {_listed(found - bad - good)}, which the "
+                "model's "
+                "development table did not. Map it under [table.codes]."
+            )
         raise InputError(
             f"The target {column.name!r} holds {_listed(found)}. Say which value is bad, with "
             "--bad-value or table.bad_values, or code it 0/1, true/false, yes/no or good/bad. "
@@ -89,6 +103,15 @@ class Target(Plain):
     def is_indeterminate(self, column: pl.Series) -> pl.Series:
         marks = {value: key in self.indeterminate_values for value, key in _keys(column).items()}
         return column.replace_strict(marks, default=False, return_dtype=pl.Boolean)
+
+
+def _may_mean_good(name: str) -> bool:
+    """As is_good, repaid and not_default do, and non_performing does not."""
+    words = set(words_in(name))
+    is_negated = bool(words & {"not", "non", "no", "never"})
+    return is_negated != bool(
+        words & {"good", "paid", "repaid", "performing", "current", "survived", "nondefault"}
+    )
 
 
 def _keys(column: pl.Series) -> dict[object, str]:
