@@ -20,15 +20,20 @@ class Series:
     """What goMortgage calls it."""
     is_index: bool = False
     """Only its ratios mean anything, so two releases of it cannot be spliced."""
+    is_local: bool = True
 
 
 SERIES = {
     "house_price_index": Series("House price index", (1, 1e5), 6, "Hpi", is_index=True),
     "unemployment_pct": Series("Unemployment rate", (0.3, 60), 3, "UnempRate"),
     "labour_force": Series("Labour force", (100, 1e9), 3, "LbrForce"),
-    "mortgage_rate_30_pct": Series("30-year mortgage rate", (0.5, 30), 1, "MortFix30"),
-    "mortgage_rate_15_pct": Series("15-year mortgage rate", (0.5, 30), 1, "MortFix15"),
-    "treasury_10_pct": Series("10-year Treasury yield", (0.2, 30), 1, "Treas10"),
+    "mortgage_rate_30_pct": Series(
+        "30-year mortgage rate", (0.5, 30), 1, "MortFix30", is_local=False
+    ),
+    "mortgage_rate_15_pct": Series(
+        "15-year mortgage rate", (0.5, 30), 1, "MortFix15", is_local=False
+    ),
+    "treasury_10_pct": Series("10-year Treasury yield", (0.2, 30), 1, "Treas10", is_local=False),
     **{
         f"income_p{share}_usd": Series(
             f"Income, {share}th percentile", (500, 1e8), 60, f"Income{share}"

@@ -51,6 +51,7 @@ def panel_fields() -> dict[str, PanelField]:
             needs=(name,),
             source_name=source_prefix + series.source_name,
             series=(name, prefix),
+            scorecard={"proxy_for": "race or national origin" * series.is_local},
         )
         for name, series in SERIES.items()
         if series.carry_months is not None

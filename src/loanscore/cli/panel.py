@@ -115,7 +115,10 @@ def assess(
     chosen = (listed(names) or [] for names in (classes, segments, slices))
     found = assess_on_panel(path, file, *chosen, settings=load_settings(config))
     page = stored.panels.absolute() / f"{path.name}-{file.parent.name}-{file.stem}.html"
-    write_text(page, assessment_report(found.assessments, path.name, found.is_synthetic))
+    write_text(
+        page,
+        assessment_report(found.assessments, path.name, found.is_synthetic, found.may_be_in_sample),
+    )
     outcomes: list[dict[str, Any]] = [
         {"outcome": part.name, "rows": part.whole.rows, "fitted": part.whole.fitted}
         | {"observed": part.whole.observed.value, "ks": part.ks, "auc": part.auc}

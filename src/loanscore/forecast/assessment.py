@@ -204,7 +204,7 @@ def _sliced(subject: Subject, name: str, weight: np.ndarray) -> list[Subject]:
     return [
         replace(
             subject,
-            name=f"{subject.name}, where {label_of(name)} is {names[number]}",
+            name=f"{subject.name}, where {name} is {names[number]}",
             rows=subject.rows.filter(group == number),
             observed=subject.observed[group == number],
         )

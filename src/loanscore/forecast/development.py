@@ -103,8 +103,8 @@ def develop(panel: pl.DataFrame, settings: ForecastSettings, is_synthetic: bool)
     for state, words in ((PREPAID, "prepaid"), (DEFAULTED, "defaulted")):
         if (loans := rows.filter(pl.col(TARGET) == state)["loan_id"].n_unique()) < _FEWEST_EXITS:
             raise InputError(
-                f"Only {loans} loans of the model set have {words}, which is too few to forecast "
-                "from. Use more loans, or older ones."
+                f"A forecast needs {_FEWEST_EXITS} {words} loans in the model set, which has "
+                f"{loans}. Use more loans, or older ones."
             )
     if settings.formula:
         formula = _own_formula(settings.formula)
@@ -136,11 +136,9 @@ def develop(panel: pl.DataFrame, settings: ForecastSettings, is_synthetic: bool)
 
 
 def require_fit_for(model: StateModel, portfolio: Portfolio, path: Path) -> None:
-    if model.target != TARGET or not set(model.multinomial.classes) <= set(
-        map(str, range(REMOVED + 1))
-    ):
+    if model.fitted_until is None:
         raise InputError(
-            f"{path} predicts {model.target}, and a forecast needs a panel's {TARGET}."
+            f"{path} is not a forecast's model. Give its terms with --formula instead."
         )
     if model.is_synthetic and not portfolio.is_synthetic:
         raise InputError(f"{path} was fitted on synthetic loans, so it cannot forecast real ones.")

@@ -32,7 +32,7 @@ class StateModel(Record):
     rows_dropped: int = 0
     losses: LossModel | None = None
     fitted_until: date | None = None
-    """The last month whose outcomes a forecast's model saw."""
+    """Set by a forecast, which fits on the model set alone: the last month of its outcomes."""
     is_synthetic: bool = False
 
     def predict(self, rows: Any, settings: SettingsSource = None) -> pl.DataFrame:

@@ -36,12 +36,15 @@ def panel_report(summary: PanelSummary) -> str:
     )
 
 
-def assessment_report(assessments: Sequence[Assessment], file: str, is_synthetic: bool) -> str:
+def assessment_report(
+    assessments: Sequence[Assessment], file: str, is_synthetic: bool, may_be_in_sample: bool = False
+) -> str:
     return render(
         "panel_assessment.html",
         title="Model assessment",
         is_synthetic=is_synthetic,
         assessments=assessments,
         file=file,
+        may_be_in_sample=may_be_in_sample,
         **PANEL_WORDS,
     )

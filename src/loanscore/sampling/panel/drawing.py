@@ -84,9 +84,8 @@ class Panel:
             outcomes = self._outcomes(histories, drawn)
             rows, rates = self._second.draw(outcomes, self._columns(histories))
             rows, loans = replace(rows, pass_2_rate=rates), LoanFields(histories, self._macro)
-            self._counts["loans"]["drawn"] += np.count_nonzero(
-                np.bincount(histories.loan_at(rows.as_of))
-            )
+            rows_by_loan = np.bincount(histories.loan_at(rows.as_of))
+            self._counts["loans"]["drawn"] += int(np.count_nonzero(rows_by_loan))
             for first in range(0, len(rows), _BLOCK_ROWS):
                 yield self._fields(loans, rows.taking(slice(first, first + _BLOCK_ROWS)))
 
