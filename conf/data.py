@@ -25,6 +25,8 @@ class GateSettings(Section):
     """The largest share of a file's rows that may go to quarantine."""
     max_orphan_share: float = Field(0.02, ge=0, le=1)
     """The largest share of histories that may have no origination row."""
+    max_vanished_share: float = Field(0.05, ge=0, le=1)
+    """The largest share of a month's open loans that a lender's next extract may lack."""
     max_implausible_share: float = Field(0.05, ge=0, le=1)
     """The largest share of a field's values that may be implausible, and so made missing."""
     max_missing_share: float = Field(0.25, ge=0, le=1)

@@ -8,6 +8,7 @@ from prefect import flow
 from loanscore.conf.settings import Settings
 from loanscore.data.scratch import draft_folder
 from loanscore.flows.ingest import ingested
+from loanscore.flows.naming import named_for_input
 from loanscore.scorecard.registry import model_summary
 from loanscore.tasks.evaluate import evaluate
 from loanscore.tasks.fit import fit
@@ -17,7 +18,7 @@ from loanscore.tasks.split import split
 from loanscore.workspace import Workspace
 
 
-@flow(name="build", flow_run_name="build", validate_parameters=False)
+@flow(name="build", flow_run_name=named_for_input("build"), validate_parameters=False)
 def build_flow(
     paths: list[Path], workspace: Path, settings: Settings, table: Path | None = None
 ) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from prefect import flow
 
 from loanscore.conf.settings import Settings
 from loanscore.flows.build import build_flow
+from loanscore.flows.monitor import monitor_flow
 from loanscore.flows.validate import validate_flow
 from loanscore.tasks.simulate import simulate_demo
 
@@ -18,4 +19,5 @@ def demo_flow(workspace: Path, settings: Settings, loans_per_vintage: int) -> di
     built = build_flow([calm], workspace, settings)
     downturn = simulate_demo(workspace, "2006..2007", loans_per_vintage)
     validated = validate_flow([downturn], workspace, settings, Path(built["model"]))
-    return built | {"build": built, "validate": validated}
+    watched = monitor_flow([], workspace, settings, Path(built["model"]))
+    return built | {"build": built, "validate": validated, "monitor": watched}

@@ -7,10 +7,12 @@ from prefect import flow
 
 from loanscore.conf.settings import Settings
 from loanscore.flows.ingest import ingested
+from loanscore.flows.naming import named_for_input
+from loanscore.tasks.alerts import alert_alarms
 from loanscore.tasks.monitor import judge_vintages, score_vintages
 
 
-@flow(name="monitor", flow_run_name="monitor", validate_parameters=False)
+@flow(name="monitor", flow_run_name=named_for_input("monitor"), validate_parameters=False)
 def monitor_flow(
     paths: list[Path], workspace: Path, settings: Settings, model: Path, table: Path | None = None
 ) -> dict[str, Any]:
@@ -21,4 +23,4 @@ def monitor_flow(
     history = score_vintages(
         table or ingested(paths, workspace, settings), model, workspace, settings
     )
-    return judge_vintages(history, model, workspace, settings)
+    return alert_alarms(judge_vintages(history, model, workspace, settings), workspace, settings)

@@ -8,21 +8,29 @@ from prefect import flow
 from loanscore.conf.settings import Settings
 from loanscore.data.scratch import draft_folder
 from loanscore.flows.ingest import ingested
+from loanscore.flows.naming import named_for_input
 from loanscore.tasks.evaluate import evaluate_later
+from loanscore.tasks.age import model_at_age
 from loanscore.tasks.label import label_later
 from loanscore.tasks.report import report_later
 from loanscore.workspace import Workspace
 
 
-@flow(name="validate", flow_run_name="validate", validate_parameters=False)
+@flow(name="validate", flow_run_name=named_for_input("validate"), validate_parameters=False)
 def validate_flow(
-    paths: list[Path], workspace: Path, settings: Settings, model: Path, table: Path | None = None
+    paths: list[Path],
+    workspace: Path,
+    settings: Settings,
+    model: Path,
+    table: Path | None = None,
+    age: int | None = None,
 ) -> dict[str, Any]:
     """Validate on a lender's `table`, on the agency files in `paths`, or on the lake's
-    later vintages.
+    later vintages. `age` grades histories before the end of the model's window.
     """
     source = table or ingested(paths, workspace, settings)
     with draft_folder(Workspace(workspace)) as draft:
-        labelled = label_later(source, model, workspace, settings, draft)
-        figures = evaluate_later(labelled, model, settings, draft)
-        return report_later(figures, model, workspace)
+        graded = model if age is None else model_at_age(model, age, table, draft)
+        labelled = label_later(source, graded, workspace, settings, draft)
+        figures = evaluate_later(labelled, graded, settings, draft)
+        return report_later(figures, graded, workspace) | {"model": str(model.absolute())}

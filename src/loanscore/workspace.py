@@ -126,6 +126,20 @@ class Workspace:
         return self.root / "monitoring"
 
     @property
+    def inbox(self) -> Path:
+        return self.root / "inbox"
+
+    @property
+    def set_aside(self) -> Path:
+        """Files from the inbox that could not be used, each with its reason."""
+        return self.root / "set-aside"
+
+    @property
+    def service(self) -> Path:
+        """The ledgers of the inbox and of alerts, and the server's address and password."""
+        return self.root / "service"
+
+    @property
     def scratch(self) -> Path:
         """Work in progress. On the workspace's own disk, so that a rename can commit it."""
         return self.root / ".scratch"

@@ -105,3 +105,11 @@ def test_links_are_compared_on_the_real_boston_applications(run, real_data, tmp_
     (test,) = found.tests
     assert test["statistic"] == pytest.approx(2 * (likelihoods["t"] - likelihoods["probit"]))
     assert test["p_value"] < 0.01
+
+
+def test_the_blind_spot_study(build, tmp_path):
+    loanscore.simulate(tmp_path / "files", vintages=["2004Q1", "2008Q1"], loans_per_vintage=4000)
+    card, words = build("blind-spots-study.toml", "files")
+    assert "90 or more days past due" in words and "within 36 months" in words
+    assert card.fitted.vintages == ("2004Q1",) and "out_of_time" in card.evaluations
+    assert "Accuracy by cluster" in words

@@ -308,3 +308,10 @@ class TestBinnedCard:
 def test_an_amount_is_not_taken_for_an_id_because_the_table_is_sorted_by_it():
     cents = np.sort(np.random.default_rng(9).choice(10**7, 3000, replace=False))
     assert causes(loanscore.build_scorecard(with_outcome(-cents / 3e6, cents=cents))) == {}
+
+
+def test_repeating_every_loan_adds_no_evidence():
+    loans = mortgages(3000).with_columns(noise=np.random.default_rng(10).normal(size=3000))
+    once, often = (loanscore.build_scorecard(pl.concat([loans] * times)) for times in (1, 6))
+    assert often.equation.labels == once.equation.labels
+    assert often.predict(loans) == pytest.approx(once.predict(loans), rel=1e-3)

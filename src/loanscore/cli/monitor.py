@@ -32,7 +32,7 @@ def monitor(
     with prefect_runtime(stored):
         from loanscore.flows.monitor import monitor_flow
 
-        result = monitor_flow(paths, workspace, settings, file, o.lenders_table(paths))
+        result = monitor_flow(paths, workspace, settings, file, o.lenders_table(paths, settings))
     (print_json if as_json else print_watch)(result)
 
 

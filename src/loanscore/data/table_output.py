@@ -1,6 +1,8 @@
 """Writing a table for a user to open."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import polars as pl
 from loanscore.errors import InputError
 from loanscore.workspace import atomic_path
 
+_FRAMES_WAITING = 3
 _SHEET_ROWS = 1_048_575
 
 
@@ -46,9 +49,28 @@ def _as_inert_text(text: pl.Expr) -> pl.Expr:
 def _parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> None:
     from pyarrow.parquet import ParquetWriter
 
-    with ParquetWriter(path, first.to_arrow().schema, compression="zstd") as writer:
+    # Dictionaries of mostly distinct values, and the ranges of unsorted ones, only cost time.
+    glimpse = first.gather_every(first.height // 2_000 + 1)
+    repeating = [c.name for c in glimpse if not c.dtype.is_float() or c.n_unique() < 0.75 * len(c)]
+    with (
+        ParquetWriter(
+            path,
+            first.to_arrow().schema,
+            compression="zstd",
+            use_dictionary=repeating,
+            write_statistics=[column.name for column in first if column.dtype.is_temporal()],
+            write_batch_size=16_384,
+        ) as writer,
+        ThreadPoolExecutor(1) as encoder,
+    ):
+        # Frames are encoded, in order, while the next few are made.
+        waiting: deque[Future[None]] = deque()
         for frame in chain([first], rest):
-            writer.write_table(frame.to_arrow())
+            waiting.append(encoder.submit(writer.write_table, frame.to_arrow()))
+            if len(waiting) > _FRAMES_WAITING:
+                waiting.popleft().result()
+        for written in waiting:
+            written.result()
 
 
 def write_workbook(sheets: Mapping[str, pl.DataFrame], path: Path) -> Path:

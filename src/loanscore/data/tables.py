@@ -104,6 +104,8 @@ def _names(source: Source) -> list[str]:
     given = tidy(pl.Series(source.names, dtype=pl.String))
     names = [name or f"column_{position}" for position, name in enumerate(given, 1)]
     for name, count in Counter(names).items():
+        if name == "*" or (name.startswith("^") and name.endswith("$")):  # Polars' patterns
+            raise InputError(f"a column cannot be named {name!r}. Rename it.")
         if count > 1:
             raise InputError(f"{count} columns are named {name!r}. Rename all but one.")
     return names

@@ -75,18 +75,20 @@ class Sample:
         return rows, replace(self.taking(rows), weight=(self.weights * strides)[rows])
 
     def on_information_scale(self) -> "Sample":
-        """Scale sampling weights so that they count the evidence, not the population.
+        """Scale sampling weights, and clustered rows, so that they count the evidence.
 
         The likelihood's curvature then equals the variance of its slope for the overall level, so
-        penalties and tests do not depend on the unit of the weights.
+        penalties and tests depend neither on the unit of the weights nor on how often a loan recurs.
         """
-        if not self.has_sampling_weights:
+        if not self.has_sampling_weights and self.cluster is None:
             return self
-        rate = self.bad_rate
-        curvature = self.weights.sum() * rate * (1 - rate)
-        return replace(
-            self, weight=self.weights * curvature / (self.weights**2 @ (self.is_bad - rate) ** 2)
-        )
+        rate, weight = self.bad_rate, self.weights
+        scores = weight * (self.is_bad - rate)
+        variance = scores @ (scores if self.has_sampling_weights else scores / weight)
+        if self.cluster is not None:
+            sums = np.bincount(np.unique(self.cluster, return_inverse=True)[1], scores)
+            variance = max(variance, sums @ sums)
+        return replace(self, weight=weight * weight.sum() * rate * (1 - rate) / variance)
 
     def tally(self, score: np.ndarray) -> Tally:
         return tally(self.is_bad, score, self.weight, frequency=not self.has_sampling_weights)

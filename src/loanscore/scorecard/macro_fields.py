@@ -1,0 +1,77 @@
+"""Add to loans the macro fields that were published by the time each was made."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+import polars as pl
+import xxhash
+
+from loanscore.conf.modelling import TableSettings
+from loanscore.conf.settings import Settings
+from loanscore.data.macro import Macro, read_macro
+from loanscore.data.macro.files import macro_files
+from loanscore.data.macro.origination import LOAN_COLUMNS, ORIGINATION_FIELDS, origination_fields
+from loanscore.data.tables import TableOptions
+from loanscore.errors import InputError
+from loanscore.scorecard.columns import find, model_names, translated
+
+_CANONICAL = TableSettings()
+
+
+def macro_sources(columns: Sequence[str], table: TableSettings) -> dict[str, str]:
+    """A table's columns of dates, terms and places, by their canonical names."""
+    theirs = {ours: name for name, ours in model_names(columns, table).items()}
+    found = {name: find(name, list(theirs)) for name in LOAN_COLUMNS}
+    return {name: theirs[column] for name, column in found.items() if column}
+
+
+def lacking_macro_fields(
+    needed: Collection[str], columns: Sequence[str], table: TableSettings
+) -> list[str]:
+    held = list(model_names(columns, table).values())
+    return [name for name in ORIGINATION_FIELDS if name in needed and not find(name, held)]
+
+
+def with_macro_fields(
+    loans: pl.DataFrame,
+    settings: Settings,
+    needed: Collection[str] | None = None,
+    table: TableSettings = _CANONICAL,
+) -> pl.DataFrame:
+    """With those among `needed` that the loans lack, or with all that the macro files allow."""
+    wanted = lacking_macro_fields(
+        ORIGINATION_FIELDS if needed is None else needed, loans.columns, table
+    )
+    found = pl.DataFrame()
+    if wanted and settings.macro.paths:
+        sources = macro_sources(loans.columns, table).items()
+        columns = [translated(loans[column].alias(name), table) for name, column in sources]
+        found = origination_fields(pl.DataFrame(columns, height=loans.height), _macro(settings))
+    if needed is not None and (absent := [name for name in wanted if name not in found]):
+        series = dict.fromkeys(series for name in absent for series in ORIGINATION_FIELDS[name])
+        raise InputError(
+            f"The model needs {', '.join(absent)}. Give the files of {', '.join(series)} with "
+            "--macro, or under [macro] in the settings."
+        )
+    return loans.hstack([found[name] for name in wanted if name in found])
+
+
+def macro_hashes(settings: Settings) -> dict[str, str]:
+    hashes = {}
+    for path, _ in macro_files(settings.macro.paths):
+        with path.open("rb") as stream:
+            hashes[f"macro: {path.name}"] = hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
+    return hashes
+
+
+def _macro(settings: Settings) -> Macro:
+    """Read once, however many batches are scored, and again if a file changes."""
+    files = (path for path, _ in macro_files(settings.macro.paths) if path.exists())
+    stamps = tuple((path.absolute(), path.stat().st_mtime_ns) for path in files)
+    return _read(settings.macro.paths, settings.files, stamps)
+
+
+@lru_cache(maxsize=1)
+def _read(paths: tuple[str, ...], options: TableOptions, _stamps: tuple[object, ...]) -> Macro:
+    return read_macro(paths, options)
