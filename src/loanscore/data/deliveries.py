@@ -126,6 +126,7 @@ class Staging(BaseModel):
     deliveries: list[Delivery]
     downloads: dict[str, list[str]]
     """For the hash of each given file, the hashes of the text files in it."""
+    download_sizes: list[int] = []
     warnings: list[str]
 
 

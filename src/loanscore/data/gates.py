@@ -1,9 +1,5 @@
 """Quality gates: Great Expectations judges each new delivery as a whole."""
 
-import gc
-import importlib
-import os
-import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +7,7 @@ import polars as pl
 
 from loanscore.conf.data import GateSettings, LabelSettings
 from loanscore.data.agency.parts import stored_loans
+from loanscore.data.check_libraries import import_suites
 from loanscore.data.deliveries import Delivery, GateResult, Staging
 from loanscore.data.lake import keep_quarantine
 from loanscore.data.outcomes import label_columns
@@ -41,7 +38,7 @@ def check_gates(staging: Staging, workspace: Workspace, gates: GateSettings) -> 
     """The staging with its gate results. If a gate stops, nothing of it reaches the lake."""
     if not staging.deliveries:
         return staging
-    _import_great_expectations()
+    import_suites()
     judged = []
     with dropped_on_failure(staging.folder):
         for delivery in staging.deliveries:
@@ -52,20 +49,6 @@ def check_gates(staging: Staging, workspace: Workspace, gates: GateSettings) -> 
                 raise StoppedDeliveryError(message, delivery, stops[0])
             judged.append(delivery.model_copy(update={"gates": results}))
     return staging.model_copy(update={"deliveries": judged})
-
-
-def _import_great_expectations() -> None:
-    os.environ["GX_ANALYTICS_ENABLED"] = "false"
-    # The collector would take a third of the import's time, and find nothing.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        # Left alone, the import would divert every later warning of the process to a log.
-        with warnings.catch_warnings():
-            importlib.import_module("great_expectations")
-    finally:
-        if was_collecting:
-            gc.enable()
 
 
 def _judge(delivery: Delivery, root: Path, gates: GateSettings) -> list[GateResult]:

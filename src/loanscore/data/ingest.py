@@ -12,9 +12,10 @@ from loanscore.data.agency.conversion import convert_file
 from loanscore.data.agency.pairing import Pair, pair_files
 from loanscore.data.agency.parts import StoredFile, stored_files
 from loanscore.data.agency.recognition import recognise_source
-from loanscore.data.agency.sources import Download, file_hash, files_under, open_sources
+from loanscore.data.agency.sources import Download, Source, file_hash, files_under, open_sources
 from loanscore.data.book.mapping import book_table
 from loanscore.data.book.staging import stage_book
+from loanscore.data.check_libraries import importing_meanwhile
 from loanscore.data.deliveries import Delivery, IngestResult, Staging
 from loanscore.data.gates import check_gates
 from loanscore.data.lake import LakeLedger, commit_deliveries, read_ledger
@@ -24,6 +25,7 @@ from loanscore.workspace import Workspace
 
 Progress = Callable[[str, int, int], None]
 """Called with a file's name, the bytes of it that are done, and its size."""
+Converted = Iterator[tuple[StoredFile, Source]]
 
 
 def ingest(
@@ -60,9 +62,14 @@ def stage_deliveries(
     ledger = read_ledger(workspace)
     staging = Staging(folder=claim_scratch(workspace), deliveries=[], downloads={}, warnings=[])
     new: dict[str, StoredFile] = {}
-    with dropped_on_failure(staging.folder):
+    with importing_meanwhile() as start_imports, dropped_on_failure(staging.folder):
+
+        def convert(file: Path) -> Converted:
+            start_imports()
+            return _convert(file, staging, progress)
+
         for path, files in found.items():
-            if not sum(f in tables or _stage(f, staging, ledger, new, progress) for f in files):
+            if not sum(f in tables or _stage(f, staging, ledger, new, convert) for f in files):
                 raise InputError(
                     f"{path} holds no loan file of Freddie Mac or Fannie Mae. A lender's own "
                     "tables need the [book] settings."
@@ -87,29 +94,33 @@ def _stage(
     staging: Staging,
     ledger: LakeLedger,
     new: dict[str, StoredFile],
-    progress: Progress,
+    convert: Callable[[Path], Converted],
 ) -> int:
     """Add the file's unseen texts to `new`, by hash. Returns how many it holds, seen or not."""
-    digest = file_hash(path)
+    size = path.stat().st_size
+    digest = file_hash(path) if size in (*ledger.download_sizes, *staging.download_sizes) else ""
     contents = ledger.downloads.get(digest) or staging.downloads.get(digest) or []
     if not contents:
-        for file in _convert(path, staging, progress):
+        for file, source in convert(path):
             contents.append(file.record.content_hash)
+            if source.is_plain:
+                digest = file.record.content_hash
             if not ledger.has_seen(file.record.content_hash):
                 new.setdefault(file.record.content_hash, file)
     if contents:
-        staging.downloads[digest] = contents
+        staging.downloads[digest or file_hash(path)] = contents
+        staging.download_sizes.append(size)
     return len(contents)
 
 
-def _convert(path: Path, staging: Staging, progress: Progress) -> Iterator[StoredFile]:
+def _convert(path: Path, staging: Staging, progress: Progress) -> Converted:
     def report(download: Download) -> None:
         progress(path.name, download.stream.tell(), download.size)
 
     for source in open_sources(path):
         if file := recognise_source(source):
             folder = staging.folder / f"file-{uuid.uuid4().hex}"
-            yield convert_file(file, folder, partial(report, source.download))
+            yield convert_file(file, folder, partial(report, source.download)), source
         else:
             staging.warnings.append(f"{source.name} is not a loan file, and was passed over.")
     progress(path.name, path.stat().st_size, path.stat().st_size)

@@ -39,6 +39,8 @@ class LakeLedger(Ledger):
     """In order of arrival."""
     downloads: dict[str, list[str]] = Field(default_factory=dict)
     """For the hash of each file seen, the hashes of the text files in it."""
+    download_sizes: list[int] = Field(default_factory=list)
+    """An agency file of any other size is new, and need not be hashed before it is read."""
     copies: dict[str, str] = Field(default_factory=dict)
     """For the hash of a text file that only repeats a stored delivery, that delivery's key."""
     superseded: dict[str, str] = Field(default_factory=dict)
@@ -132,6 +134,7 @@ def commit_deliveries(staging: Staging, workspace: Workspace, label: LabelSettin
                 for delivery in sorted(staging.deliveries, key=lambda d: d.cutoff or date.min)
             ]
             ledger.downloads |= staging.downloads
+            ledger.download_sizes = sorted({*ledger.download_sizes, *staging.download_sizes})
             if changes and ledger.book and len(ledger.deliveries) > 1:
                 warnings.append("Commands use the lender's book, unless agency files are named.")
     finally:

@@ -1,6 +1,5 @@
 """Makes a delivery of a pair of files: one row a loan, with its outcomes, and the record."""
 
-import shutil
 import uuid
 from collections import Counter
 from datetime import date
@@ -15,7 +14,7 @@ from loanscore.data.agency.duplicates import remove_duplicates
 from loanscore.data.agency.histories import summarise_histories
 from loanscore.data.agency.naming import data_set_by_content, data_set_in_name, file_period
 from loanscore.data.agency.pairing import Pair
-from loanscore.data.agency.parts import LOANS_FILE, StoredFile
+from loanscore.data.agency.parts import LOANS_FILE
 from loanscore.data.deliveries import Delivery, MergeChecks, SourceFile
 from loanscore.data.outcomes import month_number
 from loanscore.errors import InputError
@@ -24,9 +23,9 @@ from loanscore.schemas.layout import layouts
 
 
 def assemble_delivery(pair: Pair, scratch: Path, warnings: list[str]) -> Delivery:
-    """The delivery gets a folder of its own under `scratch`, with copies of all its parts."""
+    """The delivery gets a folder of its own under `scratch`, with links to all its parts."""
     folder = scratch / uuid.uuid4().hex
-    files = [_copy(file, folder) for file in pair.files]
+    files = [file.linked_into(folder) for file in pair.files]
     remove_duplicates(files)
     records = [file.record for file in files]
     agency = records[0].agency
@@ -63,11 +62,6 @@ def assemble_delivery(pair: Pair, scratch: Path, warnings: list[str]) -> Deliver
         **count_faults(records, originations, fields, loans, outcomes),
         folder=folder.name,
     )
-
-
-def _copy(file: StoredFile, delivery: Path) -> StoredFile:
-    folder = shutil.copytree(file.folder, delivery / file.record.content_hash)
-    return StoredFile(file.record.model_copy(deep=True), folder)
 
 
 def with_outcomes(

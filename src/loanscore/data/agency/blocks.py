@@ -2,8 +2,6 @@
 
 import codecs
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -13,6 +11,8 @@ from loanscore.data.agency.recognition import MAX_LINE_BYTES, R_BLANK, AgencyFil
 from loanscore.errors import InputError
 
 BLOCK_BYTES = 24 << 20
+SCAN_BYTES = 1 << 20
+"""Bytes are compared so many at a time, which keeps the work in the cache."""
 SAMPLED_LINES = 200
 COMMON_SHARE = 0.04
 """A field that is filled on more of a block's lines than this is parsed on all of them."""
@@ -21,11 +21,15 @@ NEWLINE, PIPE = b"\n|"
 Positions = NDArray[np.intp]
 
 
-@dataclass(frozen=True)
 class Block:
-    file: AgencyFile
-    raw: bytes
-    first_line: int
+    def __init__(self, file: AgencyFile, raw: bytes, first_line: int) -> None:
+        self.file, self.first_line = file, first_line
+        self._data = _as_published(raw, file)
+        self._ends, self._separators = _scan_lines(self._data)
+        self._starts = np.concatenate([[0], self._ends[:-1]])
+
+    def __len__(self) -> int:
+        return len(self._ends)
 
     def split(self) -> tuple[list[pl.DataFrame], pl.DataFrame]:
         """Frames of text fields, and the `reason` of each line that has too few or too many.
@@ -34,14 +38,12 @@ class Block:
         parsed first, and only the lines that they do not account for, byte for byte, are parsed
         in full. Every frame has `line`; a field that is absent from a frame is empty.
         """
-        width = self.file.width
+        width, separators = self.file.width, self._separators
         lengths = self._ends - self._starts - 1
         self._refuse_long_lines(lengths)
-        is_pipe = (self._bytes == PIPE).view(np.uint8)
-        separators = np.add.reduceat(is_pipe, self._starts, dtype=np.min_scalar_type(lengths.max()))
         is_blank = lengths == separators
         is_whole = (separators == width - 1) & ~is_blank
-        ragged = self._ragged(np.flatnonzero(~is_whole & ~is_blank), separators)
+        ragged = self._ragged(np.flatnonzero(~is_whole & ~is_blank))
         whole = np.flatnonzero(is_whole)
         if not len(whole):
             return [], ragged
@@ -65,33 +67,6 @@ class Block:
         rows = lines.to_numpy() - self.first_line
         return pl.Series([self._line(row) for row in rows], dtype=pl.String)
 
-    @cached_property
-    def _data(self) -> bytes:
-        """The lines as the agencies write them: pipes, no quotes, Unix line ends."""
-        data, file = self.raw, self.file
-        if not data.endswith(b"\n"):
-            data += b"\n"
-        if not data.isascii():
-            data = data.replace(codecs.BOM_UTF8, b"").decode(errors="replace").encode()
-        if b"\r" in data:
-            data = data.replace(b"\r", b"")
-        if file.is_quoted and b'"' in data:
-            lines = data.decode().split("\n")
-            return "\n".join("|".join(split_line(x, file.separator, True)) for x in lines).encode()
-        return data if file.separator == "|" else data.replace(file.separator.encode(), b"|")
-
-    @property
-    def _bytes(self) -> NDArray[np.uint8]:
-        return np.frombuffer(self._data, np.uint8)
-
-    @cached_property
-    def _ends(self) -> Positions:
-        return np.flatnonzero(self._bytes == NEWLINE) + 1
-
-    @cached_property
-    def _starts(self) -> Positions:
-        return np.concatenate([[0], self._ends[:-1]])
-
     def _line(self, row: int) -> str:
         return self._data[self._starts[row] : self._ends[row] - 1].decode()
 
@@ -102,9 +77,10 @@ class Block:
                 f"more than {MAX_LINE_BYTES:,} bytes."
             )
 
-    def _ragged(self, rows: Positions, separators: NDArray[np.unsignedinteger]) -> pl.DataFrame:
+    def _ragged(self, rows: Positions) -> pl.DataFrame:
+        width = self.file.width
         faults = [
-            (self.first_line + row, f"has {int(separators[row]) + 1} fields, not {self.file.width}")
+            (self.first_line + row, f"has {self._separators[row] + 1} fields, not {width}")
             for row in rows.tolist()
             if self._line(row).strip(" \t|\x1a")
         ]
@@ -112,7 +88,7 @@ class Block:
 
     def _parse(self, rows: Positions, names: list[str]) -> pl.DataFrame:
         data = self._data
-        if len(rows) < len(self._ends):
+        if len(rows) < len(self):
             spans = zip(self._starts[rows].tolist(), self._ends[rows].tolist(), strict=True)
             data = b"".join([data[start:end] for start, end in spans])
         schema = dict.fromkeys(self.file.names, pl.String)
@@ -137,5 +113,35 @@ def read_blocks(
         data, pending = pending + data, b""
         if not data:
             return
-        yield Block(file, data, line)
-        line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE))
+        block = Block(file, data, line)
+        line += len(block)
+        yield block
+
+
+def _as_published(data: bytes, file: AgencyFile) -> bytes:
+    """The lines as the agencies write them: pipes, no quotes, Unix line ends."""
+    if not data.endswith(b"\n"):
+        data += b"\n"
+    if not data.isascii():
+        data = data.replace(codecs.BOM_UTF8, b"").decode(errors="replace").encode()
+    if b"\r" in data:
+        data = data.replace(b"\r", b"")
+    if file.is_quoted and b'"' in data:
+        lines = data.decode().split("\n")
+        return "\n".join("|".join(split_line(x, file.separator, True)) for x in lines).encode()
+    return data if file.separator == "|" else data.replace(file.separator.encode(), b"|")
+
+
+def _scan_lines(data: bytes) -> tuple[Positions, Positions]:
+    """Where each line ends, and how many separators it has."""
+    ends, separators, start = [], [], 0
+    while start < len(data):
+        stop = data.find(b"\n", start + SCAN_BYTES) + 1 or len(data)
+        piece = np.frombuffer(data, np.uint8, stop - start, start)
+        edges = np.concatenate([[0], np.flatnonzero(piece == NEWLINE) + 1])
+        narrowest = np.min_scalar_type(np.diff(edges).max())
+        is_pipe = (piece == PIPE).view(np.uint8)
+        separators.append(np.add.reduceat(is_pipe, edges[:-1], dtype=narrowest))
+        ends.append(edges[1:] + start)
+        start = stop
+    return np.concatenate(ends), np.concatenate(separators, dtype=np.intp)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date
 from functools import cache
 
+import numpy as np
 import polars as pl
 
 from loanscore.schemas.canonical import DTYPES, PROPERTY_TAKEN_STATUSES, Rule, Table, rules, schema
@@ -16,6 +17,9 @@ FAULT = "row_fault"
 IMPLAUSIBLE = "implausible_fields"
 """The fields of a row whose values were implausible and are now null, joined by commas."""
 FIRST_YEAR, LAST_YEAR = 1900, 2199
+MANY_ROWS = 20_000
+SAMPLED_ROWS = 1_000
+LONG_RUN = 10
 
 
 def decode_originations(text: pl.DataFrame, layout: Layout, names: list[str]) -> pl.DataFrame:
@@ -56,7 +60,7 @@ def _decode(text: pl.DataFrame, layout: Layout, table: Table) -> pl.DataFrame:
         if name not in text:
             continue
         rule = replace(rule, synonyms={**rule.synonyms, **layout.codes.get(name, {})})
-        values, is_unreadable = _values(text[name], rule, layout)
+        values, is_unreadable = _values_by_runs(text[name], rule, layout)
         if is_unreadable is not None:
             kind = "a month" if rule.kind == "month" else "a number"
             notes[FAULT].append(pl.when(is_unreadable).then(pl.lit(f"{name} is not {kind}")))
@@ -70,6 +74,20 @@ def _decode(text: pl.DataFrame, layout: Layout, table: Table) -> pl.DataFrame:
         for note, parts in notes.items()
         if parts
     )
+
+
+def _values_by_runs(
+    text: pl.Series, rule: Rule, layout: Layout
+) -> tuple[pl.Series, pl.Series | None]:
+    """Most fields stay the same from month to month, and are decoded once for each such run."""
+    if len(text) < MANY_ROWS or len(text.head(SAMPLED_ROWS).rle()) > SAMPLED_ROWS / LONG_RUN:
+        return _values(text, rule, layout)
+    lengths, runs = text.rle().struct.unnest()
+    values, is_unreadable = _values(runs.alias(text.name), rule, layout)
+    if is_unreadable is None and values.equals(runs, check_dtypes=True):
+        return text, None
+    run = pl.Series(np.arange(len(runs), dtype=np.uint32).repeat(lengths.to_numpy()))
+    return values.gather(run), None if is_unreadable is None else is_unreadable.gather(run)
 
 
 def _values(text: pl.Series, rule: Rule, layout: Layout) -> tuple[pl.Series, pl.Series | None]:

@@ -1,5 +1,7 @@
 """How one text file is stored: a folder for each table, holding Parquet parts."""
 
+import os
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +28,19 @@ class StoredFile:
 
     def loan_ids(self, kind: PartKind) -> pl.Series:
         return self.scan(kind).select(pl.col("loan_id").unique()).collect().to_series()
+
+    def linked_into(self, delivery: Path) -> "StoredFile":
+        """The same parts in another delivery's folder, with a record of their own."""
+        folder = delivery / self.record.content_hash
+        shutil.copytree(self.folder, folder, copy_function=_link_or_copy)
+        return StoredFile(self.record.model_copy(deep=True), folder)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
 
 
 def stored_files(delivery: Delivery, root: Path) -> list[StoredFile]:
@@ -73,11 +88,23 @@ def scan_parts(paths: Iterable[Path], kind: PartKind) -> pl.LazyFrame:
 
 
 def write_part(rows: pl.DataFrame, folder: Path, kind: PartKind, name: str) -> None:
+    from pyarrow import parquet
+
     path = folder / kind / f"{name}.parquet"
+    path.unlink(missing_ok=True)  # it may be a link to a part in the lake
     if rows.is_empty():
-        path.unlink(missing_ok=True)
         return
+    path.parent.mkdir(parents=True, exist_ok=True)
     filled = pl.DataFrame([column for column in rows if column.null_count() < len(rows)])
-    filled.write_parquet(
-        path, compression="lz4", statistics=False, row_group_size=len(rows), mkdir=True
+    # LZ4 shrinks repeated values as well as a dictionary does, and sooner.
+    parquet.write_table(
+        filled.to_arrow(compat_level=pl.CompatLevel.newest()),
+        path,
+        row_group_size=len(rows),
+        compression="lz4",
+        use_dictionary=False,
+        column_encoding={"line": "DELTA_BINARY_PACKED"},
+        write_batch_size=1 << 14,
+        write_statistics=False,
+        store_schema=False,
     )

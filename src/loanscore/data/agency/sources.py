@@ -1,6 +1,6 @@
 """Finds the text inside files, folders, gzip files and nested zips, without unpacking it."""
 
-import hashlib
+import io
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from typing import IO, Any, cast
 import xxhash
 from isal import igzip, isal_zlib
 
+from loanscore.data.agency.inflating import open_member
 from loanscore.errors import InputError
 
 MAX_NESTING = 5
@@ -20,6 +21,7 @@ MAX_EXPANSION = 500
 """Agency files shrink by a factor of 30 at most."""
 SMALL_BYTES = 100 << 20
 """Text up to this size may have any expansion."""
+HASH_BYTES = 4 << 20
 DOCUMENT_SUFFIXES = (".pdf", ".md", ".html", ".htm", ".json", ".doc", ".docx")
 WORKBOOK_SUFFIXES = (".xls", ".xlsx")
 """Documents among an agency's files, but tables among a lender's."""
@@ -51,10 +53,19 @@ class Source:
     stream: IO[bytes]
     download: Download
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the text is the file on disk, byte for byte."""
+        return self.stream is self.download.stream
+
     def read_lines(self, size: int, overrun: int) -> bytes:
         """`size` bytes, and up to `overrun` more to finish the last line."""
+        lines = io.BytesIO(bytes(size + overrun))  # joining the two reads would copy them
         with _reading(self.name):
-            data = self.stream.read(size) + self.stream.readline(overrun)
+            lines.seek(cast(io.BufferedIOBase, self.stream).readinto(lines.getbuffer()[:size]))
+            lines.write(self.stream.readline(overrun))
+        lines.truncate()
+        data = lines.getvalue()
         self.download.expanded += len(data)
         if self.download.expanded > max(SMALL_BYTES, MAX_EXPANSION * self.download.size):
             raise InputError(
@@ -76,8 +87,11 @@ def files_under(
 
 
 def file_hash(path: Path) -> str:
+    digest = xxhash.xxh3_128()
     with _reading(str(path)), path.open("rb") as stream:
-        return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
+        while data := stream.read(HASH_BYTES):
+            digest.update(data)
+    return digest.hexdigest()
 
 
 def open_sources(path: Path) -> Iterator[Source]:
@@ -133,7 +147,7 @@ def _zip_members(source: Source, depth: int) -> Iterator[Source]:
                 continue
             name = f"{source.name}/{member.filename}"
             try:
-                stream = archive.open(member)
+                stream = open_member(archive, member)
             except RuntimeError as error:
                 raise InputError(
                     f"{name} has a password or an unsupported compression. Unzip it first."
