@@ -4,6 +4,7 @@ import io
 import re
 import subprocess
 import sys
+import zipfile
 from datetime import date
 
 import polars as pl
@@ -21,7 +22,7 @@ from agency_files import (
 )
 from polars.testing import assert_frame_equal
 
-from loanscore.data.agency import blocks, sources
+from loanscore.data.agency import blocks, decoding, sources
 from loanscore.data.agency.originations import is_agency_source, iter_originations
 from loanscore.data.lake import list_deliveries, scan_performance
 from loanscore.data.simulator import LAYOUTS, simulate, simulate_loans
@@ -132,6 +133,27 @@ def test_a_rare_field_is_kept_wherever_it_stands(tmp_path, workspace):
     assert months["modification_cost_usd"].drop_nulls().to_list() == [5]
 
 
+def test_decoding_by_runs_changes_nothing(tmp_path, workspace, monkeypatch):
+    odd = {3: {11: "high"}, 4: {11: "high"}, 5: {11: "99"}, 6: {11: " 5 "}, 7: {11: ""}}
+    raw = write_pair(tmp_path / "raw", [*LOANS, Loan(4, extra=odd)])
+    store(plain := Workspace(tmp_path / "plain"), raw)
+    monkeypatch.setattr(decoding, "MANY_ROWS", 0)
+    monkeypatch.setattr(decoding, "LONG_RUN", 1)
+    assert store(workspace, raw).deliveries[0].rows_quarantined == 2
+    assert list_deliveries(workspace)[0].implausible == {"current_rate_pct": 1}
+    for found, expected in zip(contents(workspace), contents(plain), strict=True):
+        assert_frame_equal(found, expected)
+
+
+def test_a_short_line_and_a_long_one_do_not_cancel(tmp_path, workspace, monkeypatch):
+    monkeypatch.setattr(blocks, "SCAN_BYTES", 500)
+    lines = performance_lines(LOANS)
+    lines[70], lines[71] = lines[70].replace("||", "|5", 1), lines[71] + "|"
+    write_lines(tmp_path / "raw/a.txt", origination_lines(LOANS))
+    write_lines(tmp_path / "raw/b.txt", lines)
+    assert store(workspace, tmp_path / "raw").deliveries[0].rows_quarantined == 2
+
+
 def resave(lines, **dialect):
     text = io.StringIO()
     csv.writer(text, **dialect).writerows(line.split("|") for line in lines)
@@ -189,10 +211,19 @@ def nested(depth):
     return zipped({"inner.zip": nested(depth - 1)}) if depth else TEXT
 
 
+def with_wrong_checksum(text):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.txt", text)
+        archive.getinfo("a.txt").CRC ^= 1
+    return packed.getvalue()
+
+
 TEXT = "\n".join(origination_lines([Loan(number) for number in range(900)])).encode()
 BAD_FILES = [
     ("cut.zip", zipped({"a.txt": TEXT})[:-40], "cut off or damaged"),
     ("cut.txt.gz", gzip.compress(TEXT)[:-40], "cut off or damaged"),
+    ("altered.zip", with_wrong_checksum(TEXT), "cut off or damaged"),
     ("login.zip", b"<html>Please log in</html>", "cut off or damaged"),
     ("wide.txt", TEXT.replace(b"|N|7", b"|N|7|1|2"), "unknown layout.*34 fields"),
     ("table.csv", b"a,b,c,d,e,f\n1,2,3,4,5,6\n", "unknown layout"),

@@ -1,7 +1,7 @@
 """Cuts an agency file into blocks of whole lines, and a block into columns of text."""
 
 import codecs
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 import polars as pl
@@ -31,7 +31,7 @@ class Block:
     def __len__(self) -> int:
         return len(self._ends)
 
-    def split(self) -> tuple[list[pl.DataFrame], pl.DataFrame]:
+    def split(self, leave_out: Collection[str] = ()) -> tuple[list[pl.DataFrame], pl.DataFrame]:
         """Frames of text fields, and the `reason` of each line that has too few or too many.
 
         Most fields are empty except on a loan's closing row. So the commonly filled fields are
@@ -47,21 +47,26 @@ class Block:
         whole = np.flatnonzero(is_whole)
         if not len(whole):
             return [], ragged
-        sample = self._parse(whole[:: len(whole) // SAMPLED_LINES + 1], self.file.names)
+        sampled = whole[:: len(whole) // SAMPLED_LINES + 1]
+        sample = self._scan(sampled).collect()
         common = [
             name
             for name in self.file.names
             if name in ("loan_id", "month") or sample[name].count() > COMMON_SHARE * len(sample)
         ]
-        rows = self._parse(whole, common)
-        parsed = rows.select(pl.sum_horizontal(pl.col(common).str.len_bytes())).to_series()
-        has_more = lengths[whole] != parsed.fill_null(0).to_numpy() + (width - 1)
-        if not has_more.any():
+        parsed = pl.sum_horizontal(pl.col(common).str.len_bytes())
+        filled = pl.Series(lengths[whole] - (width - 1), dtype=pl.UInt32)
+        accounted = self._scan(whole).select(*common, "line").filter(parsed == filled)
+        rows = accounted.drop(leave_out, strict=False).collect()
+        if len(rows) == len(whole):
             return [rows], ragged
-        return [
-            rows.filter(pl.Series(~has_more)),
-            self._parse(whole[has_more], self.file.names),
-        ], ragged
+        is_whole[rows["line"].to_numpy() - self.first_line] = False
+        rest = self._scan(np.flatnonzero(is_whole)).drop(leave_out, strict=False).collect()
+        return [rows, rest], ragged
+
+    def fields(self, lines: pl.Series) -> pl.DataFrame:
+        """Every field of these whole lines, in the file's order."""
+        return self._scan(lines.sort().to_numpy() - self.first_line).collect()
 
     def text(self, lines: pl.Series) -> pl.Series:
         rows = lines.to_numpy() - self.first_line
@@ -86,7 +91,7 @@ class Block:
         ]
         return pl.DataFrame(faults, {"line": pl.Int64, "reason": pl.String}, orient="row")
 
-    def _parse(self, rows: Positions, names: list[str]) -> pl.DataFrame:
+    def _scan(self, rows: Positions) -> pl.LazyFrame:
         data = self._data
         if len(rows) < len(self):
             spans = zip(self._starts[rows].tolist(), self._ends[rows].tolist(), strict=True)
@@ -97,7 +102,7 @@ class Block:
             data, has_header=False, separator="|", quote_char=None, schema=schema, null_values=blank
         )
         line = pl.Series("line", rows + self.first_line, pl.Int64)
-        return fields.select(names).collect().hstack([line])
+        return fields.with_columns(line)
 
 
 def read_blocks(

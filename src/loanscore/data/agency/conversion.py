@@ -21,7 +21,7 @@ from loanscore.data.agency.parts import StoredFile, part_paths, scan_parts, writ
 from loanscore.data.agency.quarantine import count_reasons
 from loanscore.data.agency.recognition import AgencyFile
 from loanscore.data.deliveries import SourceFile
-from loanscore.schemas.canonical import Table
+from loanscore.schemas.canonical import Table, rules
 
 WORKERS = 2
 """Each holds a block, so this bounds memory. Polars spreads their work over any further cores."""
@@ -75,15 +75,18 @@ def count_implausible(notes: pl.Series) -> Counter[str]:
 
 def _convert_block(block: Block, folder: Path) -> _Counts:
     file, name = block.file, f"{block.first_line:012}"
-    frames, ragged = block.split()
+    is_monthly = "performance" in file.layout.holds
+    terms = [field for field in file.names if is_monthly and field not in rules("performance")]
+    frames, ragged = block.split(leave_out=terms)
     counts = _Counts(rows_in=len(ragged) + sum(map(len, frames)))
     faults = [ragged]
-    if "performance" in file.layout.holds:
-        for number, text in enumerate(frames):
-            rows = sound_rows(decode_performance(text, file.layout), "performance", faults)
-            if "origination" in file.layout.holds:
-                loans, rows = _take_originations(text, rows, file, faults)
-                write_part(loans, folder, "origination", f"{name}-{number}")
+    if is_monthly and frames:
+        decoded = (decode_performance(text, file.layout) for text in frames)
+        frames = [sound_rows(rows, "performance", faults) for rows in decoded]
+        if "origination" in file.layout.holds:
+            loans, frames = _take_originations(block, frames, faults)
+            write_part(loans, folder, "origination", name)
+        for number, rows in enumerate(frames):
             if IMPLAUSIBLE in rows:
                 counts.implausible += count_implausible(rows.drop_in_place(IMPLAUSIBLE))
             write_part(rows, folder, "performance", f"{name}-{number}")
@@ -121,25 +124,29 @@ def sound_rows(
 
 
 def _take_originations(
-    text: pl.DataFrame, rows: pl.DataFrame, file: AgencyFile, faults: list[pl.DataFrame]
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each loan's terms, from its earliest sound row, and the monthly rows that remain."""
+    block: Block, frames: list[pl.DataFrame], faults: list[pl.DataFrame]
+) -> tuple[pl.DataFrame, list[pl.DataFrame]]:
+    """Each loan's terms, from its earliest sound row in each frame, and the rows that remain."""
 
     def loans_on(chosen: pl.DataFrame) -> pl.DataFrame:
-        fields = text.join(chosen, on="line", how="semi", maintain_order="left")
+        file, fields = block.file, block.fields(chosen["line"])
         loans = sound_rows(
             decode_originations(fields, file.layout, file.names), "origination", faults
         )
-        return loans.join(chosen.select("line", "month"), on="line", maintain_order="left")
+        return loans.join(chosen.drop("loan_id"), on="line", maintain_order="left")
 
-    keys = rows.select("line", "loan_id", "month")
-    earliest = keys.filter(pl.col("month") == pl.col("month").min().over("loan_id"))
+    keys = [rows.select("line", "loan_id", "month", frame=n) for n, rows in enumerate(frames)]
+    is_earliest = pl.col("month") == pl.col("month").min().over("loan_id")
+    earliest = pl.concat(rows.filter(is_earliest) for rows in keys)
     loans = loans_on(earliest)
-    if len(loans) == len(earliest):
-        return loans, rows
-    troubled = keys.join(loans, on="loan_id", how="anti")
-    loans = pl.concat([loans, loans_on(troubled)]).sort("line")
-    return loans, rows.join(pl.concat(faults), on="line", how="anti", maintain_order="left")
+    if len(loans) < len(earliest):
+        troubled = pl.concat(keys).join(loans, on=["loan_id", "frame"], how="anti")
+        loans = pl.concat([loans, loans_on(troubled)]).sort("line")
+        faulty = pl.concat(faults)
+        frames = [
+            rows.join(faulty, on="line", how="anti", maintain_order="left") for rows in frames
+        ]
+    return loans.drop("frame"), frames
 
 
 def _id_range(file: AgencyFile, folder: Path) -> tuple[str, str] | None:

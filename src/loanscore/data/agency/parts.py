@@ -16,6 +16,7 @@ from loanscore.schemas.canonical import schema
 PartKind = Literal["origination", "performance", "spells", "quarantine"]
 LOANS_FILE = "loans.parquet"
 """Lies in a delivery's folder, beside the folders of its files."""
+PAGE_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ def scan_parts(paths: Iterable[Path], kind: PartKind) -> pl.LazyFrame:
 
 
 def write_part(rows: pl.DataFrame, folder: Path, kind: PartKind, name: str) -> None:
+    import pyarrow as pa
     from pyarrow import parquet
 
     path = folder / kind / f"{name}.parquet"
@@ -96,15 +98,18 @@ def write_part(rows: pl.DataFrame, folder: Path, kind: PartKind, name: str) -> N
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     filled = pl.DataFrame([column for column in rows if column.null_count() < len(rows)])
-    # LZ4 shrinks repeated values as well as a dictionary does, and sooner.
+    table = filled.to_arrow(compat_level=pl.CompatLevel.newest())
+    # Each choice saves time. LZ4 shrinks repeated values as well as a dictionary does.
+    fields = [field.with_nullable(table[field.name].null_count > 0) for field in table.schema]
     parquet.write_table(
-        filled.to_arrow(compat_level=pl.CompatLevel.newest()),
+        pa.table(table.columns, schema=pa.schema(fields)),
         path,
         row_group_size=len(rows),
         compression="lz4",
         use_dictionary=False,
         column_encoding={"line": "DELTA_BINARY_PACKED"},
-        write_batch_size=1 << 14,
+        max_rows_per_page=PAGE_ROWS,
+        write_batch_size=PAGE_ROWS,
         write_statistics=False,
         store_schema=False,
     )
