@@ -175,7 +175,7 @@ class VariableSettings(Section):
     missing_codes: tuple[str | int | float, ...] = ()
     """Values that mean "not available"."""
     sign: Literal["+", "-"] | None = None
-    """Risk must be no lower (+) or no higher (-) at the top of the range than at the bottom."""
+    """Risk must be no lower (+) or no higher (-) at the 90th percentile than at the 10th."""
     monotone: Literal["increasing", "decreasing", "none"] | None = None
     """Risk must move this way at every step. `none` lifts a built-in shape."""
     label: str | None = None

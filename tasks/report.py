@@ -1,5 +1,6 @@
 """Write a report, and commit it to the workspace with what it describes."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,8 @@ def report_later(figures: Path, model: Path, root: Path) -> dict[str, Any]:
     page = Workspace(root).validations / f"{card.id or 'model'}-{name}.html"
     validation.save(page.with_suffix(".json"))
     write_text(page, validation_report(card, validation))
+    for caution in validation.cautions:
+        tell(caution, logging.WARNING)
     review = validation.spot_review
     samples = {name: found.headline() for name, found in validation.beside(card).items()}
     return {
@@ -51,6 +54,7 @@ def report_later(figures: Path, model: Path, root: Path) -> dict[str, Any]:
         "report": str(page.absolute()),
         "samples": samples | {"out_of_time": samples.get("out_of_time", _NO_LOANS)},
         "verdict": validation.overall,
+        "cautions": validation.cautions,
         "ranking": validation.verdict and validation.verdict.ranking,
         "level": validation.verdict and validation.verdict.level,
         "vintages": [

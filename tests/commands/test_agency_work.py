@@ -206,6 +206,11 @@ def test_a_failed_gate_stops_the_build_before_any_model(run, tmp_path):
 def test_the_real_fannie_mae_files_give_a_frank_report(run, real_data, tmp_path):
     built = run("build", real_data / "fannie", "-w", tmp_path)
     assert sum(sample["bads"] for sample in built.samples.values()) == 28
+    freddie = real_data / "freddie" / "r47_orig_excerpt.txt"
+    assert (
+        "mi_payer"
+        in run("score", freddie, "--out", tmp_path / "out.csv", "-w", tmp_path, status=2).error
+    )
     words = text_of(built.report)
     assert "It rests on 28 bad loans" in words and "far too few" in words
     assert "The ranking is stable" not in words and "Synthetic" not in words

@@ -63,6 +63,9 @@ def test_reject_inference_with_an_indeterminate_class(build):
         loans.filter(~is_declined).select(pl.exclude("is_bad"), status=status),
     )
     assert f"Each of {card.rejects.rejects} declined applications" in words
+    assert card.rejects.acceptance_rate == pytest.approx(
+        1 - len(loans.filter(is_declined)) / len(loans)
+    )
     assert "The range over multipliers" in words and "The three classes" in words
     assert "income falling at every step" in words
 

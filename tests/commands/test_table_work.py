@@ -35,6 +35,7 @@ def test_a_stata_file_is_built_on_and_a_second_one_validates_it(run, tmp_path):
     )
     again = run("validate", tmp_path / "development.dta", "-w", tmp_path / "w")
     assert again.samples["out_of_time"] == built.samples["holdout"]
+    assert not later.cautions and "not wholly on a later time" in again.stderr
 
 
 def test_groups_constraints_and_a_refit_are_reported_and_users_text_stays_text(run, tmp_path):

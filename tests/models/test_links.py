@@ -354,3 +354,15 @@ def test_held_out_results_come_from_models_without_the_fold(table):
 def test_what_cannot_be_fitted_is_refused_with_the_reason(table, options, formula, complaint):
     with pytest.raises(InputError, match=complaint):
         loanscore.fit(formula, table.with_columns(y2=pl.col("y") * (pl.col("z") > 1)), **options)
+
+
+@pytest.mark.parametrize("errors", ["hessian", "bootstrap"])
+def test_doubt_about_a_shape_does_not_make_a_strong_variable_insignificant(table, errors):
+    logit, free = (
+        loanscore.fit("y ~ x + z", table, link=link, errors=errors, draws=60)
+        for link in ("logit", "t")
+    )
+    assert free.fit.tests[0].statistic == pytest.approx(logit.fit.tests[0].statistic, rel=0.4)
+    assert free.marginal_effects(table)["std_error"][0] == pytest.approx(
+        logit.marginal_effects(table)["std_error"][0], rel=0.4
+    )

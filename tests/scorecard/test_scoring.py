@@ -331,3 +331,48 @@ def test_single_precision_values_on_a_cut_score_alike_in_sql():
     assert run_in_duckdb(card.to_sql(), loans).sort("loan_id")["pd"].to_numpy() == pytest.approx(
         card.predict(loans)
     )
+
+
+def test_a_factor_spares_the_codes_and_survives_other_settings():
+    loans = (
+        mortgages(3000)
+        .with_columns(
+            ltv_pct=pl.when(pl.int_range(pl.len()) < 90).then(999).otherwise("ltv_pct"),
+            months=pl.col("dti_pct").fill_null(-99),
+        )
+        .drop("dti_pct")
+    )
+    theirs = loans.with_columns(
+        pl.when(pl.col("ltv_pct") < 999)
+        .then(pl.col("ltv_pct") / 100)
+        .otherwise(999)
+        .alias("ltv_pct"),
+        pl.when(pl.col("months") > 0).then(pl.col("months") / 12).otherwise(-99).alias("months"),
+    )
+    said = {"variables": {"months": {"missing_codes": [-99]}}}
+    card = loanscore.build_scorecard(theirs, multiply={"ltv_pct": 100, "months": 12}, settings=said)
+    expected = loanscore.build_scorecard(loans, settings=said).predict(loans)
+    assert card.predict(theirs, {"table": {"multiply": {"fico": 1}}}) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"multiply": {"ltv_pc": 100}}, "Did you mean 'ltv_pct'"),
+        ({"columns": {"Bureau": "vantage_score"}}, "no column 'Bureau'"),
+        ({"formula": "fico", "style": "binned"}, "write bins"),
+        ({"formula": "fico", "settings": {"variables": {"fico": {"use": "out"}}}}, "chooses terms"),
+        ({"formula": "C(fico)"}, "very many levels"),
+        ({"rejects": mortgages(5), "weight": "w"}, "weights must count loans"),
+    ],
+)
+def test_a_setting_that_would_be_ignored_or_misread_is_refused(options, complaint):
+    with pytest.raises(InputError, match=complaint):
+        loanscore.build_scorecard(mortgages(600).with_columns(w=0.01), **options)
+
+
+def test_an_intercept_alone_gives_the_bad_rate():
+    loans = mortgages(600)
+    assert loanscore.fit("is_bad ~ 1", loans).predict(loans) == pytest.approx(
+        np.full(600, loans["is_bad"].mean())
+    )

@@ -47,6 +47,11 @@ def print_fit(result: dict[str, Any], card: "Scorecard") -> None:
     for key, note in notes.items():
         if result[key]:
             print(note.format(", ".join(result[key])))
+    if card.level.for_indeterminates:
+        print(
+            f"The intercept includes {card.level.for_indeterminates:+.4f}, so that the PDs allow "
+            "for indeterminate loans."
+        )
     _print_link(result)
     if card.rejects:
         _print_rejects(card.rejects)

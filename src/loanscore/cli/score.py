@@ -1,5 +1,6 @@
 """The commands that put a model to work: score and export."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -101,7 +102,12 @@ def export(
     written = {}
     for target in (o.safe_output(target, workspace, [file, config]) for target in targets):
         if target.suffix.lower() == ".sql":
-            written["sql"] = write_text(target, card.to_sql(table, settings)).absolute()
+            try:
+                written["sql"] = write_text(target, card.to_sql(table, settings)).absolute()
+            except InputError as error:
+                if len(targets) == 1:
+                    raise
+                logging.getLogger("loanscore").warning("%s", error)
         elif target.suffix.lower() == ".xlsx":
             folder = ModelFolder(file.parent)
             is_stored = file.name == folder.model.name and folder.assessment.exists()

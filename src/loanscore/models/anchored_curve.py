@@ -32,7 +32,8 @@ class AnchoredCurve:
         mean = np.average(log_odds, weights=curvatures)
         spread = max(np.sqrt(np.average((log_odds - mean) ** 2, weights=curvatures)), 0.25)
         low = np.clip(mean - spread, -6, 5.5)  # further out, extreme shapes' quantiles underflow
-        return cls(link, (low, np.clip(mean + spread, low + 0.5, 6)))
+        anchors = link.anchors or (float(low), float(np.clip(mean + spread, low + 0.5, 6)))
+        return cls(link.model_copy(update={"anchors": anchors}), anchors)
 
     def line(self, link: Link) -> tuple[float, float]:
         """c0 and c1 as anchored, before any holding of the mode at zero."""
@@ -44,6 +45,24 @@ class AnchoredCurve:
         """c0 and c1."""
         offset, slope = self.line(link)
         return np.array([0 if link.has_mode_at_zero else offset, slope])
+
+    def anchored(self, link: Link, coefficients: np.ndarray) -> np.ndarray:
+        """Textbook coefficients under `link`, on the anchored scale."""
+        offset, slope = self.placing(link)
+        return (coefficients - offset * np.eye(1, len(coefficients))[0]) / slope
+
+    def textbook(self, link: Link, anchored: np.ndarray) -> np.ndarray:
+        offset, slope = self.placing(link)
+        return slope * anchored + offset * np.eye(1, len(anchored))[0]
+
+    def drift(self, link: Link, coefficients: np.ndarray) -> np.ndarray:
+        """How textbook coefficients move with each estimated shape while the PDs barely do."""
+        anchored = self.anchored(link, coefficients)
+        columns = [
+            (self.textbook(up, anchored) - self.textbook(down, anchored)) / step
+            for up, down, step in map(link.nudged, link.estimated)
+        ]
+        return np.reshape(columns, (-1, len(coefficients))).T
 
     def exact(self, shapes: np.ndarray, index: np.ndarray) -> np.ndarray:
         """Rows of L and its first two derivatives in e."""
@@ -135,3 +154,15 @@ def _at_rows(
     points: np.ndarray, values: np.ndarray, slopes: np.ndarray, index: np.ndarray
 ) -> np.ndarray:
     return values if points is index else CubicHermiteSpline(points, values, slopes)(index)
+
+
+def without_drift(link: Link, coefficients: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """The coefficients' covariance, less the part that is only doubt about the link's scale.
+
+    That part says nothing of whether a variable matters, and can swamp the part that does.
+    """
+    count, shapes = len(coefficients), len(link.estimated)
+    contrast = np.eye(count, len(covariance))
+    if shapes and link.anchors:
+        contrast[:, -shapes:] = -AnchoredCurve(link, link.anchors).drift(link, coefficients)
+    return contrast @ covariance @ contrast.T

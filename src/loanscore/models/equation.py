@@ -121,6 +121,10 @@ class Equation(Plain):
     def predict(self, frame: pl.DataFrame) -> np.ndarray:
         return self.probability(self.index(self.clean(frame).values, frame.height))
 
+    def without_scale(self) -> "Equation":
+        """The numerator alone, whose parts add up."""
+        return self.model_copy(update={"scale_terms": (), "scale_coefficients": ()})
+
     def with_intercept(self, intercept: float) -> "Equation":
         return self.model_copy(update={"coefficients": (float(intercept), *self.coefficients[1:])})
 

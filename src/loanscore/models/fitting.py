@@ -7,6 +7,7 @@ import numpy as np
 
 from loanscore.errors import InputError
 from loanscore.measures.threads import on_one_blas_thread
+from loanscore.models.anchored_curve import without_drift
 from loanscore.models.cohorts import COHORT, COHORT_RIDGE, cohort_terms, to_one_level
 from loanscore.models.covariance import error_kind
 from loanscore.models.design import Design, dense_columns
@@ -95,7 +96,7 @@ def fit_terms(
     parameters, jacobian = to_one_level(design.uncentred(), problem.scale, found, outcomes, scoring)
     covariance, failures = jacobian @ found.covariance @ jacobian.T, 0
     if kind == "bootstrap" and draws:
-        covariance, failures = bootstrapped(problem, found, draws)
+        covariance, failures = bootstrapped(problem, found, parameters[:scoring], draws)
     shifts = np.zeros(0)
     for term in cohort_terms(sample):
         shifts = term.table @ found.coefficients[scoring:] + found.coefficients[0] - parameters[0]
@@ -114,6 +115,7 @@ def fit_terms(
         scale_coefficients=tuple(found.spreads.tolist()),
     ).with_cautious_fallbacks(take(values, rows), population.weights[rows])
     labels = np.array(equation.labels)
+    steady = without_drift(found.link, parameters[:scoring], covariance)
     return Fit(
         equation=equation,
         covariance=covariance,
@@ -134,7 +136,7 @@ def fit_terms(
         at_bound=tuple(labels[at_bound(problem.bounds, parameters[:scoring])].tolist()),
         cohort_shifts=tuple(shifts.tolist()),
         tests=tuple(
-            term_test(term, place, parameters, covariance, found.information, found.degrees)
+            term_test(term, place, parameters, steady, found.information, found.degrees)
             for term, place in zip(terms, spans(terms), strict=True)
         ),
         shape_intervals=found.shape_intervals,

@@ -79,9 +79,11 @@ def freeze(
         if isinstance(variable, Number) and variable.has_missing and column not in with_codes:
             terms.append(Term(bases=(Linear(variable=column, marks_missing=True),)))
     terms = [term for term in terms if term.width]
-    if (width := sum(term.width for term in terms)) > MAX_COEFFICIENTS:
+    # With next to no rows for each, a fit would grind for minutes to say nothing.
+    limit = min(MAX_COEFFICIENTS, max(frame.height // 5, 100))
+    if (width := sum(term.width for term in terms)) > limit:
         raise InputError(
-            f"The formula makes {width:,} coefficients, over the limit of {MAX_COEFFICIENTS:,}. "
+            f"The formula makes {width:,} coefficients, and these rows allow {limit:,}. "
             "Look for a category with very many levels."
         )
     return Frozen(list(variables.values()), terms, values)

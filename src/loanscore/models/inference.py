@@ -9,6 +9,7 @@ from statsmodels.base.model import LikelihoodModelResults, LikelihoodResultsWrap
 from statsmodels.iolib.summary import Summary
 
 from loanscore.measures.calibration import ChiSquare
+from loanscore.models.anchored_curve import without_drift
 from loanscore.models.fit import Fit
 
 
@@ -61,8 +62,17 @@ class Results(LikelihoodModelResults):
         is_classical = fit.errors in ("hessian", "expected", "opg") and not fit.equation.link.free
         if is_classical and not (fit.cohort_shifts or fit.separated or fit.equation.scale_terms):
             return "LR", ChiSquare.of(2 * (self.llf - self.llnull), slopes)
-        standardised = np.eye(len(self.params))[1 : slopes + 1] / self.bse[1 : slopes + 1, None]
-        wald = self.wald_test(standardised, scalar=True)
+        equation = fit.equation
+        kept = [
+            position for position, name in enumerate(equation.labels) if name not in fit.aliased
+        ]
+        steady = without_drift(equation.link, np.array(equation.coefficients), fit.covariance)
+        covariance = np.pad(steady[np.ix_(kept, kept)], (0, len(self.params) - len(kept)))
+        standardised = (
+            np.eye(len(self.params))[1 : slopes + 1]
+            / np.sqrt(np.diag(covariance))[1 : slopes + 1, None]
+        )
+        wald = self.wald_test(standardised, cov_p=covariance, scalar=True)
         return "Wald", ChiSquare.of(wald.statistic, int(wald.df_denom))
 
     def summary(self) -> Summary:

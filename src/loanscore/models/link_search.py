@@ -123,18 +123,13 @@ def as_reported(
     link = curve.link.at(shapes)
     # The scale's columns were centred for the fit.
     stretch = np.exp(scale_means @ spreads)
-    pieces = np.column_stack([np.eye(len(slopes))[0], stretch * slopes])
-    placing = curve.placing(link)
-    coefficients = pieces @ placing
+    coefficients = curve.textbook(link, stretch * slopes)
     chosen = np.eye(len(shapes))[[link.free.index(name) for name in link.estimated]]
     jacobian = linalg.block_diag(
-        placing[1] * stretch * np.eye(len(slopes)), np.eye(len(spreads)), chosen
+        curve.placing(link)[1] * stretch * np.eye(len(slopes)), np.eye(len(spreads)), chosen
     )
     jacobian[: len(slopes), len(slopes) : len(slopes) + len(spreads)] = np.outer(
         coefficients, scale_means
     )
-    for name in link.estimated:
-        up, down, step = link.nudged(name)
-        column = len(theta) - len(shapes) + link.free.index(name)
-        jacobian[: len(slopes), column] = pieces @ (curve.placing(up) - curve.placing(down)) / step
+    jacobian[: len(slopes), len(theta) - len(shapes) :] = curve.drift(link, coefficients) @ chosen
     return link, np.concatenate([coefficients, spreads, chosen @ shapes]), jacobian

@@ -75,6 +75,8 @@ class Link(Plain):
     """Shapes that the modeller fixed."""
     shapes: dict[str, float] = Field(default_factory=dict)
     """The free shapes' estimates. Empty before a fit."""
+    anchors: tuple[float, float] | None = None
+    """The two log-odds at which the fit pinned the link to the logit."""
     has_mode_at_zero: bool = False
     """A heteroskedastic model scales about the mode, so it takes every EGB2 in Prentice's form."""
 

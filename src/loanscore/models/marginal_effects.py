@@ -101,8 +101,7 @@ def marginal_effects(
     def of_number(variable: Number) -> Iterator[MarginalEffect]:
         name, low, high = variable.name, variable.low, variable.high
         if _has_steps(fit, variable) and not variable.is_binary:
-            low, high = variable.quantiles[2], variable.quantiles[-3]
-            low, high = (low, high) if low < high else (variable.low, variable.high)
+            low, high = variable.usual_range
         if variable.is_binary or _has_steps(fit, variable):
             if low < high:
                 yield change(name, high, low, f"{high:g}", f"{low:g}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from loanscore.errors import InputError
+from loanscore.models.anchored_curve import AnchoredCurve
 from loanscore.models.bootstrap import bootstrap
 from loanscore.models.cohorts import to_one_level
 from loanscore.models.design import Design
@@ -87,8 +88,13 @@ class Problem:
         return replace(second, **likelihoods), replace(final, weight=sample.weight)
 
 
-def bootstrapped(problem: Problem, found: Estimation, draws: int) -> tuple[np.ndarray, int]:
-    """Every stage is fitted again. Shapes that ended on a bound stay there."""
+def bootstrapped(
+    problem: Problem, found: Estimation, fitted: np.ndarray, draws: int
+) -> tuple[np.ndarray, int]:
+    """Every stage is fitted again. Shapes that ended on a bound stay there.
+
+    `fitted` are the scoring coefficients.
+    """
     link = found.link
     on_bounds = {name: value for name, value in link.shapes.items() if name not in link.estimated}
     inside = {name: link.shapes[name] for name in link.estimated}
@@ -107,9 +113,15 @@ def bootstrapped(problem: Problem, found: Estimation, draws: int) -> tuple[np.nd
         parameters, _ = to_one_level(
             drawn.design.uncentred(), drawn.scale, again, outcomes, problem.scoring
         )
-        return np.append(
-            parameters[: problem.scoring + len(again.spreads)],
-            [again.link.shapes[name] for name in inside],
+        coefficients, shapes = (
+            parameters[: problem.scoring],
+            np.array([again.link.shapes[name] for name in inside]),
         )
+        if inside and link.anchors:
+            # The textbook scale is far from linear in the shapes: carry a draw to this fit's.
+            curve = AnchoredCurve(link, link.anchors)
+            coefficients = curve.textbook(link, curve.anchored(again.link, coefficients))
+            coefficients += curve.drift(link, fitted) @ (shapes - list(inside.values()))
+        return np.concatenate([coefficients, again.spreads, shapes])
 
     return bootstrap(refit, problem.sample, draws)

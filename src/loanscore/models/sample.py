@@ -78,7 +78,7 @@ class Sample:
         """Scale sampling weights, and clustered rows, so that they count the evidence.
 
         The likelihood's curvature then equals the variance of its slope for the overall level, so
-        penalties and tests depend neither on the unit of the weights nor on how often a loan recurs.
+        penalties and tests depend on neither the weights' unit nor how often a loan recurs.
         """
         if not self.has_sampling_weights and self.cluster is None:
             return self

@@ -38,7 +38,7 @@ def _rises(
     grid = turning_points(variable, terms)
     if len(moving) > 1:  # a transformation can turn between any two knots
         grid = np.union1d(grid, np.linspace(variable.low, variable.high, 200))
-    grid = grid if shape.is_monotone else grid[[0, -1]]
+    grid = grid if shape.is_monotone else np.array(variable.usual_range)
     along = with_value([by_name[name] for name in moving], {}, variable.name, grid)
     found = []
     for term, place in zip(terms, spans(terms), strict=True):

@@ -33,7 +33,7 @@ def is_unusable(flags: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Shape:
-    """Risk must move in `direction` as the value rises: at every step, or from end to end."""
+    """Risk must move in `direction` as the value rises: at every step, or over its usual range."""
 
     direction: int
     is_monotone: bool
@@ -85,6 +85,12 @@ class Number(Plain):
     @property
     def median(self) -> float:
         return self.quantiles[len(self.quantiles) // 2]
+
+    @property
+    def usual_range(self) -> tuple[float, float]:
+        """The 10th and 90th percentiles or, if they are equal, the extremes."""
+        low, high = self.quantiles[2], self.quantiles[-3]
+        return (low, high) if low < high else (self.low, self.high)
 
     @property
     def sources(self) -> tuple[str, ...]:

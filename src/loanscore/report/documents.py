@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from loanscore.conf.lending import ReportSettings
 from loanscore.report import blind_spots, charts, variable_charts
 from loanscore.report.page import render
 from loanscore.report.wording import effect_step
@@ -22,10 +23,15 @@ def _about(card: Scorecard) -> dict[str, Any]:
     }
 
 
+def _title(card: Scorecard, policy: ReportSettings) -> str:
+    is_untitled_ratio = card.target.kind != "binary" and policy.title == ReportSettings().title
+    return "Ratio model" if is_untitled_ratio else policy.title
+
+
 def model_report(card: Scorecard, assessment: Assessment) -> str:
     return render(
         "model_report.html",
-        title=assessment.settings.report.title,
+        title=_title(card, assessment.settings.report),
         is_synthetic=assessment.population.is_synthetic,
         **_about(card),
         **dict(assessment),
@@ -44,7 +50,7 @@ def validation_report(card: Scorecard, validation: Validation) -> str:
     is_synthetic = bool(card.provenance and card.provenance.is_synthetic)
     return render(
         "validation_report.html",
-        title=f"{validation.policy.title}: validation",
+        title=f"{_title(card, validation.policy)}: validation",
         is_synthetic=is_synthetic or validation.population.is_synthetic,
         **_about(card),
         validation=validation,

@@ -1,5 +1,7 @@
 """Make a `Scorecard` from loans: by the automatic search, from a formula, or again on more."""
 
+import numpy as np
+
 from loanscore.conf.settings import Settings
 from loanscore.errors import InputError
 from loanscore.measures.calibration import band_edges
@@ -94,8 +96,8 @@ def _finished(
     equation, rate = with_whole_points(fit.equation, settings.points), fit.bad_rate
     values, sample = through_the_door(equation, loans, settings.rejects.odds)
     # Indeterminate loans were not fitted on, but applicants will include them.
-    left_out = loans.sample().weights @ loans.is_indeterminate
-    rate *= 1 - left_out / sample.weights.sum()
+    left_out, shift = np.average(loans.is_indeterminate, weights=loans.sample().weight), 0.0
+    rate *= 1 - left_out
     if left_out or equation.terms != fit.equation.terms:  # whole points move the level a little
         parts = equation.numerator(values, sample.rows), equation.shrink(values, sample.rows)
         shift = intercept_shift(equation.link, *parts, sample.weights, rate)
@@ -108,7 +110,11 @@ def _finished(
         table=settings.table.model_copy(update={"target": target.column}),
         specification=specification,
         fit=fit.model_copy(update={"equation": equation}),
-        level=Level(bad_rate=rate, vintages=tuple(loans.vintages)),
+        level=Level(
+            bad_rate=rate,
+            vintages=tuple(loans.vintages),
+            for_indeterminates=shift if left_out else 0,
+        ),
         scale=settings.points,
         means=reference_means(equation, values, sample.weights),
         band_edges=tuple(edges),

@@ -17,7 +17,7 @@ from loanscore.sampling.keys import folds
 from loanscore.scorecard.building import develop
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.declarations import variable_settings
-from loanscore.scorecard.grading import risk_of
+from loanscore.scorecard.grading import cleaned_loans, risk_of
 from loanscore.scorecard.loans import Loans
 
 FOLDS = 5
@@ -71,13 +71,14 @@ def benchmarks(
         if "ltv_pct" in by_field:
             rivals["Credit score and LTV"] = [by_field["fico"], by_field["ltv_pct"]]
     else:
-        tests = [
-            test
-            for test in card.fit.tests
-            if test.term in priors and test.term in development.columns
-        ]
-        for strongest in sorted(tests, key=lambda test: test.degrees - test.statistic)[:1]:
-            rivals[f"{priors[strongest.term].label} alone"] = [strongest.term]
+        values, equation = cleaned_loans(card, development).values, card.equation.without_scale()
+        spreads = {
+            trait.name: equation.index(values, len(development), trait.name).std()
+            for trait in equation.traits
+            if trait.name in development.columns
+        }
+        for strongest in sorted(spreads, key=lambda name: -spreads[name])[:1]:
+            rivals[f"{priors[strongest].label} alone"] = [strongest]
     models = {}
     for name, columns in rivals.items():
         if all(development.frame[column].drop_nulls().n_unique() > 1 for column in columns):

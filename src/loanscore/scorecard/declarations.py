@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from loanscore.conf.modelling import VariableSettings
+from loanscore.conf.modelling import TableSettings, VariableSettings
 from loanscore.conf.settings import Settings, nearest
 from loanscore.errors import InputError
 from loanscore.models.expression import Operation
-from loanscore.models.variables import Category, Number, Shape, level_text
+from loanscore.models.variables import Category, Number, Shape, level_key, level_text
 from loanscore.schemas.fields import LoanField, recognise
 from loanscore.scorecard.columns import find
 from loanscore.scorecard.history import Prior
@@ -48,6 +48,27 @@ def variable_settings(settings: Settings, columns: Sequence[str]) -> dict[str, V
     return found
 
 
+def in_model_units(said: VariableSettings, name: str, table: TableSettings) -> VariableSettings:
+    """A column's codes are multiplied along with its amounts."""
+    key, field = find(name, list(table.multiply)), recognise(name)
+    if key is None:
+        return said
+    missing = pl.Series(
+        [*(field.missing_codes if field else ()), *map(level_text, said.missing_codes)],
+        dtype=pl.String,
+    )
+    codes = {
+        "missing_codes": missing.cast(pl.Float64, strict=False).drop_nulls(),
+        "special_codes": said.special_codes,
+    }
+    return said.model_copy(
+        update={
+            kind: tuple((np.array(found) * table.multiply[key]).round(10).tolist())
+            for kind, found in codes.items()
+        }
+    )
+
+
 def declare(
     column: pl.Series,
     said: VariableSettings,
@@ -60,11 +81,13 @@ def declare(
     usual = "category" if is_text or (field and field.kind == "category") else "number"
     kind = "category" if as_category else said.kind or usual
     if field and kind == "number":
-        field = _if_it_fits(field, column)
+        field = _if_it_fits(field, column, said)
     elif field and field.kind != "category":
         field = LoanField(
             name=field.name, label=field.label, kind="category", missing_codes=field.missing_codes
         )
+    elif field and field.levels and not _has_its_levels(field, column):
+        field = None
     if kind == "number" and not built_in_shape and said.monotone is None:
         said = said.model_copy(update={"monotone": "none"})
     return _declaration(column.name, kind, field, said)
@@ -84,7 +107,17 @@ def declare_second_lien(
     )
 
 
-def _if_it_fits(field: LoanField, column: pl.Series) -> LoanField | None:
+def _has_its_levels(field: LoanField, column: pl.Series) -> bool:
+    """A car loan's purpose, LOAN or LEASE, only shares a mortgage field's name."""
+    known = {
+        level_key(word)
+        for word in (*field.levels, *field.levels.values(), *field.synonyms, *_YES_NO)
+    }
+    given = {level_key(level_text(value)) for value in column.drop_nulls().unique().head(1000)}
+    return not given or bool(known & given)
+
+
+def _if_it_fits(field: LoanField, column: pl.Series, said: VariableSettings) -> LoanField | None:
     """The field, in the agencies' unit or as a fraction; None if the column holds something
     else.
     """
@@ -95,7 +128,7 @@ def _if_it_fits(field: LoanField, column: pl.Series) -> LoanField | None:
         update={"plausible": (0, high / 100), "unit_floor": None, "step": (field.step or 0) / 100}
     )
     for form in (field, as_fraction) if field.name.endswith("_pct") else (field,):
-        number = _declaration(column.name, "number", form, VariableSettings()).variable
+        number = _declaration(column.name, "number", form, said).variable
         assert isinstance(number, Number)
         values = number.decode(column)
         if number.is_implausible(values).sum() <= max(

@@ -50,6 +50,8 @@ class Level(Plain):
     vintages: tuple[str, ...] = ()
     """The vintages whose bad rate it is. None, if the loans are undated or the rate was given."""
     recalibrated_from: str | None = None
+    for_indeterminates: float = 0
+    """What was added to the fitted intercept, since such loans count as not bad."""
     shift: float = 0
     """What recalibration added to the fitted log-odds."""
 
@@ -68,6 +70,7 @@ class Provenance(Plain):
     full_window_months: int | None = None
     """The model's own window, where `label` has been cut short to grade young loans."""
     preset: Preset
+    agencies: tuple[str, ...] = ()
 
 
 class AcceptanceBand(Plain):

@@ -43,7 +43,9 @@ class Loans:
     choice: Literal["wesml", "intercept"] | None = None
     """The correction, if goods and bads were sampled apart."""
     rejects: pl.DataFrame | None = None
-    """Declined applications, whose outcomes a fit is to infer."""
+    """Declined applications, whose outcomes a fit is to infer. Their weights are per booked
+    loan.
+    """
 
     def __len__(self) -> int:
         return self.frame.height

@@ -27,6 +27,7 @@ def provenance_of(population: Population, settings: Settings) -> Provenance:
         is_synthetic=population.is_synthetic,
         label=settings.label if population.deliveries else None,
         preset=settings.model.preset,
+        agencies=tuple(sorted({delivery.agency for delivery in population.deliveries})),
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from loanscore.measures.calibration import ChiSquare
 from loanscore.measures.ranking import Estimate
+from loanscore.models.anchored_curve import without_drift
 from loanscore.models.design import Design
 from loanscore.models.diagnostics import variance_inflation
 from loanscore.models.fit import Fit, TermTest
@@ -101,15 +102,14 @@ def read(card: Scorecard, loans: Loans) -> Readings:
     for trait in equation.traits:
         curve = _Curve(fit, trait.name, take(values, few), sample.weights[few])
         points = _points(curve, trait)
-        part = equation.index(some, len(rows), trait.name)
+        part = equation.without_scale().index(some, len(rows), trait.name)
         trend = riskiest = None
         if isinstance(trait, Category):
             risks = [point.effect.value for point in points]
             trend = curve.rise(int(np.argmin(risks)), int(np.argmax(risks)))
             riskiest = points[int(np.argmax(risks))].label
         elif trait.low < trait.high:
-            low, high = trait.quantiles[2], trait.quantiles[-3]
-            trend = curve.rise(*((low, high) if low < high else (trait.low, trait.high)))
+            trend = curve.rise(*trait.usual_range)
         readings.append(
             Reading(
                 name=trait.name,
@@ -136,6 +136,10 @@ def read(card: Scorecard, loans: Loans) -> Readings:
     )
 
 
+def _steady(fit: Fit) -> np.ndarray:
+    return without_drift(fit.equation.link, np.array(fit.equation.coefficients), fit.covariance)
+
+
 class _Curve:
     """The mean design row with one variable set to a value, from which effects and errors
     follow.
@@ -149,7 +153,7 @@ class _Curve:
         columns = np.r_[(0, *touched.values())]
         self._terms = list(touched)
         self._coefficients = np.array(self.equation.coefficients)[columns]
-        self._covariance = fit.covariance[np.ix_(columns, columns)]
+        self._covariance = _steady(fit)[np.ix_(columns, columns)]
         self._as_they_are = self._mean_row(values)
 
     def _mean_row(self, values: Values) -> np.ndarray:
@@ -226,5 +230,5 @@ def _own_test(fit: Fit, name: str) -> TermTest | None:
         return fit.tests[own[0]] if own else None
     columns = np.r_[tuple(spans(equation.terms)[position] for position in own)]
     return joint_test(
-        name, np.array(equation.coefficients)[columns], fit.covariance[np.ix_(columns, columns)]
+        name, np.array(equation.coefficients)[columns], _steady(fit)[np.ix_(columns, columns)]
     )

@@ -50,7 +50,26 @@ def with_rejects(loans: Loans, settings: Settings, data: Any = None) -> Loans:
             frame = frame.with_columns(
                 vintages_of(frame[dates], any_label=True).fill_null(NO_DATE).alias(VINTAGE)
             )
-    return replace(loans, rejects=frame)
+        if frame.is_empty():
+            raise InputError("The table of declined applications has no rows.")
+    if not weight and WEIGHT in loans.frame and loans.sample().weights.min() < 1 - 1e-9:
+        raise InputError(
+            "Each declined application counts as one, so the booked loans' weights must count "
+            "loans "
+            "too, but some are under 1. Rescale them, or give rejects.weight on the same scale."
+        )
+    # Kept for each booked loan, so that any part of the loans gets its own part of the rejects.
+    frame = frame.with_columns(pl.col(WEIGHT) / _booked_weight(loans, frame))
+    return replace(loans, rejects=frame.filter(pl.col(WEIGHT).is_finite()))
+
+
+def _booked_weight(loans: Loans, rejects: pl.DataFrame) -> np.ndarray:
+    """For each reject, the weight of the booked loans of its vintage."""
+    sample = loans.sample()
+    if VINTAGE not in rejects or sample.cohort is None:
+        return np.full(rejects.height, sample.weights.sum())
+    totals = dict(zip(loans.vintages, np.bincount(sample.cohort, sample.weights), strict=True))
+    return rejects[VINTAGE].replace_strict(totals, default=0.0, return_dtype=pl.Float64).to_numpy()
 
 
 def unknown_for_rejects(loans: Loans, name: str) -> bool:
@@ -58,7 +77,7 @@ def unknown_for_rejects(loans: Loans, name: str) -> bool:
     if loans.rejects is None:
         return False
     theirs = find(name, loans.rejects.columns)
-    blank = loans.rejects[theirs].null_count() / loans.rejects.height if theirs else 1.0
+    blank = loans.rejects[theirs].null_count() / max(loans.rejects.height, 1) if theirs else 1.0
     return theirs is None or blank - loans.frame[name].null_count() / len(loans) > _MOSTLY
 
 
@@ -77,7 +96,8 @@ def through_the_door(equation: Equation, loans: Loans, odds: float) -> tuple[Val
     if rejects.is_empty():
         raise InputError("No declined application is of the vintages that the model is fitted on.")
     others = equation.clean(equation_inputs(equation, rejects)).values
-    is_weighted = known.weight is not None or (rejects[WEIGHT] != 1).any()
+    weight = (rejects[WEIGHT].to_numpy() * _booked_weight(loans, rejects)).round(10)
+    is_weighted = known.weight is not None or (weight != 1).any()
     clusters = None
     if known.cluster is not None:
         numbered = np.unique(known.cluster, return_inverse=True)[1]
@@ -85,7 +105,7 @@ def through_the_door(equation: Equation, loans: Loans, odds: float) -> tuple[Val
     sample = replace(
         known,
         is_bad=np.pad(known.is_bad, (0, rejects.height)),
-        weight=np.append(known.weights, rejects[WEIGHT]) if is_weighted else None,
+        weight=np.append(known.weights, weight) if is_weighted else None,
         cluster=clusters,
         cohort=cohort,
         is_reject=np.arange(known.rows + rejects.height) >= known.rows,

@@ -1,7 +1,7 @@
 """Score a table or an agency's origination files, a batch at a time."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from loanscore.data.tables import iter_table
 from loanscore.errors import InputError
 from loanscore.models.equation import Equation
 from loanscore.models.variables import Category, Cleaned, Flag, Number, is_unusable
+from loanscore.schemas.fields import catalogue
 from loanscore.scorecard import points, reasons
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import check_unit, find, locate_inputs, model_names, translated
@@ -36,7 +37,14 @@ def table_settings(card: Scorecard, settings: Settings) -> TableSettings:
     if book.is_mapped and card.provenance and card.provenance.label:
         columns = {theirs: ours for ours, theirs in book.origination.items()}
         table = TableSettings(columns=columns, **book.model_dump(include={"codes", "multiply"}))
-    return table.model_copy(update=settings.table.model_dump(exclude_unset=True))
+    said = settings.table.model_dump(exclude_unset=True)
+    # A word on one column must not drop what the model knows of the others.
+    for by_column in said.keys() & {"codes", "multiply"}:
+        said[by_column] = getattr(table, by_column) | said[by_column]
+    if renamed := said.get("columns"):
+        kept = {old: ours for old, ours in table.columns.items() if ours not in renamed.values()}
+        said["columns"] = kept | renamed
+    return table.model_copy(update=said)
 
 
 def is_agency_path(data: Any) -> bool:
@@ -59,7 +67,31 @@ def equation_inputs(
     for variable, column in zip(inputs, found, strict=True):
         if isinstance(variable, Number):
             check_unit(variable, column)
-    return pl.DataFrame(found, height=frame.height)
+    return pl.DataFrame(found or None, height=frame.height)
+
+
+def require_fields(card: Scorecard, agencies: Iterable[str]) -> None:
+    """A field that an agency never gives is not missing in the sense that the model learned."""
+    from loanscore.schemas.layout import layouts
+
+    for agency in set(agencies) - {
+        "lender",
+        *(card.provenance.agencies if card.provenance else ()),
+    }:
+        given = {
+            name
+            for layout in layouts().values()
+            if layout.agency == agency
+            for name in layout.fields.values()
+        }
+        priors = [card.specification.priors.get(variable.name) for variable in card.equation.inputs]
+        fields = {prior.field for prior in priors if prior and prior.field in catalogue()}
+        if card.provenance and (lacking := sorted(filter(None, fields - given))):
+            raise InputError(
+                f"The model needs {', '.join(lacking)}, which the {agency.capitalize()} files "
+                "never "
+                'give. Build one without, by setting use = "out" for each under [variables].'
+            )
 
 
 def reason_words(card: Scorecard, settings: Settings) -> dict[str, tuple[str, str]]:
@@ -127,6 +159,7 @@ class Scorer:
             from loanscore.data.agency.originations import iter_originations
 
             for loans in iter_originations(data):
+                require_fields(card, loans["agency"].drop_nulls().unique())
                 yield (
                     {"id": loans["loan_id"], "fault": loans["row_fault"]},
                     equation_inputs(

@@ -20,6 +20,7 @@ from loanscore.scorecard.declarations import (
     Declaration,
     declare,
     declare_second_lien,
+    in_model_units,
     variable_settings,
 )
 from loanscore.scorecard.history import LeftOut, Specification
@@ -99,7 +100,7 @@ def specify(loans: Loans, settings: Settings) -> tuple[Fit, Specification]:
         elif unknown_for_rejects(loans, name):
             pool.leave_out(name, "rejects", "It is not known for most declined applications.")
         else:
-            pool.offer(declare(column, own), rows)
+            pool.offer(declare(column, in_model_units(own, name, settings.table)), rows)
     lien = declare_second_lien(pool.declared, said.get(SECOND_LIEN.name, _UNSAID))
     if lien and lien.settings.use != "out":
         pool.offer(lien, rows)

@@ -141,6 +141,8 @@ def table_loans(
 ) -> tuple[Loans, Target]:
     """Every row, labelled or not. A later table passes the model's own `target` and `keying`."""
     frame, weight, kind = mapped(raw, table), None, table.weight_kind
+    if keying is None:  # a later table need not have all that the first one had
+        _refuse_idle_mappings(raw.columns, frame.columns, table)
     roles = role_columns(frame.columns, table)
     if "weight" in roles:
         weight = weights_in(frame[roles["weight"]], kind)
@@ -168,6 +170,15 @@ def table_loans(
         added[GROUP] = frame[roles["group"]].cast(pl.String).fill_null("not given")
     loans = Loans(frame.with_columns(**added), keying, kind, roles).at_population_rate(table)
     return (loans.where(pl.col(WEIGHT) > 0) if weight is not None else loans), target
+
+
+def _refuse_idle_mappings(theirs: Sequence[str], ours: Sequence[str], table: TableSettings) -> None:
+    for section in ("codes", "multiply"):
+        for name in getattr(table, section):
+            require(name, ours, f"named under [table.{section}]")
+    for name, model_name in table.columns.items():
+        if not find(model_name, ours):
+            require(name, theirs, "named under [table.columns]")
 
 
 def weights_in(column: pl.Series, kind: str) -> pl.Series:

@@ -15,6 +15,7 @@ from loanscore.scorecard.evaluation import Evaluation
 from loanscore.scorecard.grading import grade, later_loans
 from loanscore.scorecard.loans import GROUP, VINTAGE, Loans
 from loanscore.scorecard.population import Population, Step
+from loanscore.scorecard.scoring import require_fields
 from loanscore.scorecard.segments import Segment, segments_by, usual_segments
 from loanscore.scorecard.table_population import describe_table
 from loanscore.scorecard.verdicts import Verdict, judge_later
@@ -29,6 +30,8 @@ class Validation(Record):
     """Those with labelled loans."""
     is_later: bool
     """False if some of the graded loans are of the vintages that the model was fitted on."""
+    could_know_fitted: bool
+    """False if the table lacks the id, or the columns, by which the model knows its own loans."""
     evaluation: Evaluation | None
     verdict: Verdict | None
     """None, like the evaluation, while no loan's outcome is known."""
@@ -40,6 +43,21 @@ class Validation(Record):
     @property
     def overall(self) -> str:
         return self.verdict.overall if self.verdict else "too_early"
+
+    @property
+    def cautions(self) -> list[str]:
+        said = []
+        if self.evaluation and not self.is_later:
+            said.append(
+                "Some of these loans are of the same vintages or table as those that the model was "
+                "fitted on, so this is a test on other loans, but not wholly on a later time."
+            )
+        if self.evaluation and not self.could_know_fitted:
+            said.append(
+                "These loans lack the id, or some of the columns, by which the model knows those "
+                "that it was fitted on. If any of those is here, it has been graded too."
+            )
+        return said
 
     def beside(self, card: Scorecard) -> dict[str, Evaluation]:
         """The model's development and holdout figures, then these loans' as the out-of-time
@@ -71,6 +89,7 @@ def later_agency_loans(
     loans, population = agency_loans(
         workspace, keys, as_built(card, settings), chosen, with_immature=True
     )
+    require_fields(card, (delivery.agency for delivery in population.deliveries))
     return unseen_by(card, loans, population, settings, only_later=keys is None)
 
 
@@ -116,11 +135,15 @@ def validate(
     labelled = loans.labelled()
     evaluation = grade(card, labelled) if len(labelled) else None
 
+    removed_fitted = population.waterfall[-1].loans < population.waterfall[-2].loans
     return Validation(
         policy=settings.report,
         population=population,
         vintages=tuple(labelled.vintages),
-        is_later=not set(labelled.vintages) & set(card.fitted.vintages),
+        is_later=not set(labelled.vintages) & set(card.fitted.vintages)
+        and not (removed_fitted and not labelled.vintages),
+        could_know_fitted=(loans.keying.id_column is None, loans.keying.columns)
+        == (card.fitted.keying.id_column is None, card.fitted.keying.columns),
         evaluation=evaluation,
         verdict=evaluation and judge_later(evaluation, card.evaluations, settings.report),
         by_vintage=segments_by(card, loans, VINTAGE, settings.pricing.approval_rate),

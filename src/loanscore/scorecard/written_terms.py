@@ -15,7 +15,7 @@ from loanscore.models.formula_terms import Frozen, category_columns, freeze
 from loanscore.models.variables import Number
 from loanscore.scorecard import screening
 from loanscore.scorecard.columns import require
-from loanscore.scorecard.declarations import Declaration, declare, variable_settings
+from loanscore.scorecard.declarations import Declaration, declare, in_model_units, variable_settings
 from loanscore.scorecard.history import Prior, Specification
 from loanscore.scorecard.loans import Loans
 from loanscore.scorecard.rejects import unknown_for_rejects
@@ -46,7 +46,7 @@ def declare_formula(
     for name in formula.columns:
         if frame[name].dtype.is_temporal() and name not in categories:
             raise InputError(f"{name} holds dates, which a formula can use only as C({name}).")
-        own = said.get(name, VariableSettings())
+        own = in_model_units(said.get(name, VariableSettings()), name, settings.table)
         declared[name] = declare(
             frame[name], own, as_category=name in categories, built_in_shape=False
         )
@@ -82,9 +82,33 @@ def specify_formula(
     sample = loans.sample()
     require_both_outcomes(sample)
     formula, frozen, priors = _frozen(text, loans, target, settings)
+    _refuse_contradictions(formula, loans, settings)
     shapes = {name: prior.shape for name, prior in priors.items() if prior.shape}
     fit = fit_terms(frozen.variables, frozen.terms, frozen.values, sample, shapes=shapes)
     return fit, Specification(priors=priors, formula=formula.text)
+
+
+def _refuse_contradictions(formula: Formula, loans: Loans, settings: Settings) -> None:
+    """What steers the search would otherwise be ignored."""
+    if settings.model.style == "binned":
+        raise InputError(
+            "The binned style is for the automatic search. In a formula, write bins(x)."
+        )
+    for name, said in variable_settings(settings, loans.columns).items():
+        is_named = name in formula.columns
+        is_absent = not is_named and name not in (settings.model.scale_formula or "")
+        if (
+            said.knots
+            or said.bins
+            or said.style
+            or (said.use == "out" and is_named)
+            or (said.use == "in" and is_absent)
+        ):
+            raise InputError(
+                f"[variables.{name}] chooses terms, which the formula does here. Write its knots "
+                "or "
+                "bins in the formula, and put it in or leave it out there."
+            )
 
 
 def with_scale(
