@@ -214,3 +214,15 @@ def test_the_real_fannie_mae_files_give_a_frank_report(run, real_data, tmp_path)
     words = text_of(built.report)
     assert "It rests on 28 bad loans" in words and "far too few" in words
     assert "The ranking is stable" not in words and "Synthetic" not in words
+
+
+def test_a_sample_pooled_by_weight_is_reported_as_weighted(run, tmp_path):
+    raw = tmp_path / "raw"
+    loanscore.simulate(raw, vintages=["2004Q1", "2005Q1"], loans_per_vintage=2000, packing="text")
+    for part, name in (("orig", "orig"), ("perf", "svcg")):
+        (found,) = raw.glob(f"*{part}*2005Q1*")
+        found.rename(raw / f"sample_{name}_2005.txt")
+    settings = tmp_path / "settings.toml"
+    settings.write_text('[pooling]\nsample_weights = { "2005" = 3 }\n')
+    built = run("build", raw, "-w", tmp_path / "workspace", "-c", settings)
+    assert "holds sampling weights" in text_of(Path(built.report))
