@@ -4,6 +4,7 @@ import gc
 import importlib
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from functools import cache
 
 SWITCH_SECONDS = 1e-4
 """A reading thread waits this long for the interpreter after each call to Polars."""
+_lock = threading.Lock()
 
 
 @contextmanager
@@ -34,19 +36,19 @@ def import_suites() -> None:
 
 @cache
 def _import(module: str) -> None:
-    was_collecting, interval = gc.isenabled(), sys.getswitchinterval()
-    # The collector would go over the new objects again and again, and find nothing.
-    gc.disable()
-    sys.setswitchinterval(SWITCH_SECONDS)
-    try:
-        # Left alone, the import would divert every later warning of the process to a log.
-        with warnings.catch_warnings():
+    # Left alone, the import would divert every later warning of the process to a log.
+    with _lock, warnings.catch_warnings():
+        was_collecting, interval = gc.isenabled(), sys.getswitchinterval()
+        # The collector would go over the new objects again and again, and find nothing.
+        gc.disable()
+        sys.setswitchinterval(SWITCH_SECONDS)
+        try:
             _with_room(module)
-    finally:
-        sys.setswitchinterval(interval)
-        gc.freeze()
-        if was_collecting:
-            gc.enable()
+        finally:
+            sys.setswitchinterval(interval)
+            gc.freeze()
+            if was_collecting:
+                gc.enable()
 
 
 def _with_room(module: str) -> None:

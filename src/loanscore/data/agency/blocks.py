@@ -11,6 +11,7 @@ from loanscore.data.agency.recognition import MAX_LINE_BYTES, R_BLANK, AgencyFil
 from loanscore.errors import InputError
 
 BLOCK_BYTES = 24 << 20
+LARGEST_REUSED_BYTES = 31 << 20
 SCAN_BYTES = 1 << 20
 """Bytes are compared so many at a time, which keeps the work in the cache."""
 SAMPLED_LINES = 200
@@ -109,6 +110,8 @@ def read_blocks(
     file: AgencyFile, on_read: Callable[[bytes], None] = lambda _: None
 ) -> Iterator[Block]:
     """The lines after the header. `on_read` sees every byte of the source, in order."""
+    # Once glibc has freed a larger piece, it reuses the blocks' memory instead of mapping it anew.
+    bytes(LARGEST_REUSED_BYTES)
     on_read(file.head)
     pending = file.head.split(b"\n", file.header_lines)[-1]
     line = file.header_lines + 1

@@ -1,6 +1,5 @@
 """Finds the text inside files, folders, gzip files and nested zips, without unpacking it."""
 
-import io
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -60,12 +59,8 @@ class Source:
 
     def read_lines(self, size: int, overrun: int) -> bytes:
         """`size` bytes, and up to `overrun` more to finish the last line."""
-        lines = io.BytesIO(bytes(size + overrun))  # joining the two reads would copy them
         with _reading(self.name):
-            lines.seek(cast(io.BufferedIOBase, self.stream).readinto(lines.getbuffer()[:size]))
-            lines.write(self.stream.readline(overrun))
-        lines.truncate()
-        data = lines.getvalue()
+            data = self.stream.read(size) + self.stream.readline(overrun)
         self.download.expanded += len(data)
         if self.download.expanded > max(SMALL_BYTES, MAX_EXPANSION * self.download.size):
             raise InputError(

@@ -1,7 +1,5 @@
 """Makes the book's next version from its stored Parquet and the new files."""
 
-import os
-import shutil
 import uuid
 from collections.abc import Sequence
 from datetime import date
@@ -64,7 +62,7 @@ def assemble_book(
     folder, files = scratch / uuid.uuid4().hex, [*tables, *extracts.values()]
     for file in files:
         # Links, so that a month costs the disk only its own rows.
-        shutil.copytree(file.folder, folder / file.record.content_hash, copy_function=os.link)
+        file.linked_into(folder)
     loans.write_parquet(folder / LOANS_FILE, compression="lz4")
     if vanished := ((loans["last_age"] < loans["cutoff_age"]) & loans["exit_age"].is_null()).sum():
         warnings.append(
