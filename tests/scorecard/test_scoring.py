@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from planted import log_odds_of, mortgages, with_outcome
 from polars.testing import assert_frame_equal
+from scipy.special import expit, logit
 
 import loanscore
 from loanscore import InputError
@@ -376,3 +377,23 @@ def test_an_intercept_alone_gives_the_bad_rate():
     assert loanscore.fit("is_bad ~ 1", loans).predict(loans) == pytest.approx(
         np.full(600, loans["is_bad"].mean())
     )
+
+
+def test_recalibrated_effects_have_the_errors_that_repeated_samples_show():
+    same = mortgages(2000, seed=999)
+
+    def effect(seed):
+        card = loanscore.fit("is_bad ~ fico + ltv_pct", mortgages(3000, seed))
+        rate = expit(logit(card.predict(same).mean()) - 2)
+        return loanscore.recalibrate(card, same, bad_rate=rate).marginal_effects(same)[0]
+
+    found = pl.concat(map(effect, range(150)))
+    assert found["std_error"].mean() == pytest.approx(found["estimate"].std(), rel=0.15)
+
+
+def test_doubt_about_a_links_shape_does_not_swamp_recalibrated_effects():
+    loans = mortgages(3000)
+    for seed in range(4):
+        card = loanscore.fit("is_bad ~ fico + ltv_pct", mortgages(3000, seed), link="egb2")
+        moved = loanscore.recalibrate(card, loans, bad_rate=0.02)
+        assert moved.marginal_effects(loans)["p_value"].max() < 0.01

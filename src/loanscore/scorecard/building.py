@@ -8,9 +8,9 @@ from loanscore.measures.calibration import band_edges
 from loanscore.measures.stability import bin_shares
 from loanscore.measures.threads import on_one_blas_thread
 from loanscore.models.bases import evidence_of
-from loanscore.models.cohorts import intercept_shift
 from loanscore.models.fit import Fit
 from loanscore.models.links import Link
+from loanscore.models.relevelling import at_rate
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.history import Level, Specification
 from loanscore.scorecard.loans import FittedLoans, Loans
@@ -98,10 +98,11 @@ def _finished(
     # Indeterminate loans were not fitted on, but applicants will include them.
     left_out, shift = np.average(loans.is_indeterminate, weights=loans.sample().weight), 0.0
     rate *= 1 - left_out
-    if left_out or equation.terms != fit.equation.terms:  # whole points move the level a little
-        parts = equation.numerator(values, sample.rows), equation.shrink(values, sample.rows)
-        shift = intercept_shift(equation.link, *parts, sample.weights, rate)
-        equation = equation.with_intercept(equation.coefficients[0] + shift)
+    is_rounded = equation.terms != fit.equation.terms  # whole points move the level a little
+    fit = fit.model_copy(update={"equation": equation})
+    if left_out or is_rounded:
+        fit, shift = at_rate(fit, values, sample.weights, rate)
+        equation = fit.equation
     booked = sample.taking(slice(len(loans)))
     risk = equation.probability(equation.index(values, sample.rows))[: len(loans)]
     edges = band_edges(booked.tally(risk))
@@ -109,7 +110,7 @@ def _finished(
         target=target,
         table=settings.table.model_copy(update={"target": target.column}),
         specification=specification,
-        fit=fit.model_copy(update={"equation": equation}),
+        fit=fit,
         level=Level(
             bad_rate=rate,
             vintages=tuple(loans.vintages),

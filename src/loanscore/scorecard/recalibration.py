@@ -7,8 +7,8 @@ from scipy.special import expit, logit
 
 from loanscore.conf.settings import SettingsSource, load_settings
 from loanscore.errors import InputError
-from loanscore.models.cohorts import intercept_shift
 from loanscore.models.estimation import require_both_outcomes
+from loanscore.models.relevelling import at_rate
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.grading import cleaned_loans, later_loans
 from loanscore.scorecard.history import Level
@@ -34,8 +34,7 @@ def at_level(card: Scorecard, loans: Loans, bad_rate: float | None) -> Scorecard
         bad_rate or sample.bad_rate,
     )
     numerator, shrink = before.numerator(values, len(loans)), before.shrink(values, len(loans))
-    shift = intercept_shift(before.link, numerator, shrink, sample.weights, rate)
-    equation = before.with_intercept(before.coefficients[0] + shift)
+    fit, shift = at_rate(card.fit, values, sample.weights, rate)
     # Each edge moves as the loans beside it do. The allowance keeps one that sat on it below it.
     old, new = (np.sort(before.link.log_odds((numerator + by) * shrink)) for by in (0, shift))
     edges = expit(
@@ -44,7 +43,7 @@ def at_level(card: Scorecard, loans: Loans, bad_rate: float | None) -> Scorecard
     return card.model_copy(
         update={
             "id": None,
-            "fit": card.fit.model_copy(update={"equation": equation}),
+            "fit": fit,
             "band_edges": tuple(edges.tolist()),
             "level": Level(
                 bad_rate=rate,
