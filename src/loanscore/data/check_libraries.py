@@ -43,18 +43,9 @@ def _import(module: str) -> None:
         gc.disable()
         sys.setswitchinterval(SWITCH_SECONDS)
         try:
-            _with_room(module)
+            importlib.import_module(module)
         finally:
             sys.setswitchinterval(interval)
             gc.freeze()
             if was_collecting:
                 gc.enable()
-
-
-def _with_room(module: str) -> None:
-    importlib.import_module(module)
-
-
-# Python maps a piece of its stack whenever a call crosses the end of the last, and unmaps it on
-# return. These imports do so 50,000 times, unless one large frame has made room for them.
-_with_room.__code__ = _with_room.__code__.replace(co_stacksize=1 << 16)

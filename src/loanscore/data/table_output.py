@@ -12,6 +12,7 @@ from loanscore.errors import InputError
 from loanscore.workspace import atomic_path
 
 _FRAMES_WAITING = 3
+_PAGE_ROWS = 65_536
 _SHEET_ROWS = 1_048_575
 
 
@@ -59,7 +60,8 @@ def _parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> N
             compression="zstd",
             use_dictionary=repeating,
             write_statistics=[column.name for column in first if column.dtype.is_temporal()],
-            write_batch_size=16_384,
+            write_batch_size=_PAGE_ROWS,
+            max_rows_per_page=_PAGE_ROWS,
         ) as writer,
         ThreadPoolExecutor(1) as encoder,
     ):

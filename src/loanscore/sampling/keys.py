@@ -3,6 +3,8 @@
 The hash is XXH3, whose output is fixed by its specification. Polars' own changes between releases.
 """
 
+from itertools import repeat
+
 import numpy as np
 import polars as pl
 from xxhash import xxh3_64_intdigest
@@ -16,7 +18,7 @@ _HASH_KEY = 0x6C6F616E73636F72
 
 
 def _text_keys(texts: list[str]) -> np.ndarray:
-    hashes = (xxh3_64_intdigest(text.encode(), _HASH_KEY) for text in texts)
+    hashes = map(xxh3_64_intdigest, map(str.encode, texts), repeat(_HASH_KEY))
     return np.fromiter(hashes, np.uint64, len(texts))
 
 
