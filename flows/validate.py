@@ -9,8 +9,8 @@ from loanscore.conf.settings import Settings
 from loanscore.data.scratch import draft_folder
 from loanscore.flows.ingest import ingested
 from loanscore.flows.naming import named_for_input
-from loanscore.tasks.evaluate import evaluate_later
 from loanscore.tasks.age import model_at_age
+from loanscore.tasks.evaluate import evaluate_later
 from loanscore.tasks.label import label_later
 from loanscore.tasks.report import report_later
 from loanscore.workspace import Workspace

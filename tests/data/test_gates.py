@@ -132,5 +132,9 @@ def test_a_few_loans_are_not_judged_by_their_bad_rate(tmp_path, workspace):
 def test_the_real_files_pass_the_default_gates(real_data, workspace):
     paths = [real_data / "fannie", real_data / "freddie/orig_2020_31col_header.csv"]
     result = ingest(paths, workspace)
-    assert result.delivery_keys == ["fannie-full-2007Q3", "fannie-full-2009Q3", "freddie-full-2020Q1"]
+    assert result.delivery_keys == [
+        "fannie-full-2007Q3",
+        "fannie-full-2009Q3",
+        "freddie-full-2020Q1",
+    ]
     assert sum(change.rows_kept for change in result.deliveries) == 20_000 + 757 + 9_572
