@@ -1,13 +1,12 @@
 """Writing a table for a user to open."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
 import polars as pl
 
+from loanscore.data.lookahead import ahead
 from loanscore.errors import InputError
 from loanscore.workspace import atomic_path
 
@@ -53,26 +52,18 @@ def _parquet(first: pl.DataFrame, rest: Iterator[pl.DataFrame], path: Path) -> N
     # Dictionaries of mostly distinct values, and the ranges of unsorted ones, only cost time.
     glimpse = first.gather_every(first.height // 2_000 + 1)
     repeating = [c.name for c in glimpse if not c.dtype.is_float() or c.n_unique() < 0.75 * len(c)]
-    with (
-        ParquetWriter(
-            path,
-            first.to_arrow().schema,
-            compression="zstd",
-            use_dictionary=repeating,
-            write_statistics=[column.name for column in first if column.dtype.is_temporal()],
-            write_batch_size=_PAGE_ROWS,
-            max_rows_per_page=_PAGE_ROWS,
-        ) as writer,
-        ThreadPoolExecutor(1) as encoder,
-    ):
+    with ParquetWriter(
+        path,
+        first.to_arrow().schema,
+        compression="zstd",
+        use_dictionary=repeating,
+        write_statistics=[column.name for column in first if column.dtype.is_temporal()],
+        write_batch_size=_PAGE_ROWS,
+        max_rows_per_page=_PAGE_ROWS,
+    ) as writer:
         # Frames are encoded, in order, while the next few are made.
-        waiting: deque[Future[None]] = deque()
-        for frame in chain([first], rest):
-            waiting.append(encoder.submit(writer.write_table, frame.to_arrow()))
-            if len(waiting) > _FRAMES_WAITING:
-                waiting.popleft().result()
-        for written in waiting:
-            written.result()
+        tables = (frame.to_arrow() for frame in chain([first], rest))
+        list(ahead(writer.write_table, tables, workers=1, lead=_FRAMES_WAITING))
 
 
 def write_workbook(sheets: Mapping[str, pl.DataFrame], path: Path) -> Path:

@@ -1,9 +1,9 @@
 """Converts one agency file to checked Parquet, a block at a time."""
 
-from collections import Counter, deque
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -21,6 +21,7 @@ from loanscore.data.agency.parts import StoredFile, part_paths, scan_parts, writ
 from loanscore.data.agency.quarantine import count_reasons
 from loanscore.data.agency.recognition import AgencyFile
 from loanscore.data.deliveries import SourceFile
+from loanscore.data.lookahead import ahead
 from loanscore.schemas.canonical import Table, rules
 
 WORKERS = 2
@@ -43,15 +44,15 @@ def convert_file(file: AgencyFile, folder: Path, on_block: Callable[[], None]) -
     folder.mkdir()
     digest = xxhash.xxh3_128()
     counts = _Counts()
-    running: deque[Future[_Counts]] = deque()
-    with ThreadPoolExecutor(WORKERS) as pool:
+
+    def blocks() -> Iterator[Block]:
         for block in read_blocks(file, digest.update):
-            running.append(pool.submit(_convert_block, block, folder))
-            if len(running) > WORKERS:
-                counts.add(running.popleft().result())
+            yield block
             on_block()
-        for future in running:
-            counts.add(future.result())
+
+    convert = partial(_convert_block, folder=folder)
+    for of_block in ahead(convert, blocks(), workers=WORKERS, lead=WORKERS):
+        counts.add(of_block)
     reasons = count_reasons(folder)
     record = SourceFile(
         name=file.source.name,

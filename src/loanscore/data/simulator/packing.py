@@ -3,13 +3,13 @@
 import io
 import zipfile
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Literal, cast
 
 import polars as pl
 from isal import igzip
 
+from loanscore.data.lookahead import ahead
 from loanscore.workspace import atomic_path
 
 Packing = Literal["zip", "text", "gzip"]
@@ -45,13 +45,12 @@ def pack(
 
 def _write_lines(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     """Compress each batch while the next one is being made."""
-    with ThreadPoolExecutor(1) as writer:
-        written = writer.submit(file.write, b"")
-        for frame in frames:
-            lines = io.BytesIO()
-            frame.write_csv(
-                lines, separator="|", include_header=False, quote_style="never", float_precision=2
-            )
-            written.result()
-            written = writer.submit(file.write, lines.getvalue())
-        written.result()
+
+    def as_lines(frame: pl.DataFrame) -> bytes:
+        lines = io.BytesIO()
+        frame.write_csv(
+            lines, separator="|", include_header=False, quote_style="never", float_precision=2
+        )
+        return lines.getvalue()
+
+    list(ahead(file.write, map(as_lines, frames), workers=1, lead=1))

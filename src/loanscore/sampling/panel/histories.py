@@ -18,10 +18,10 @@ from loanscore.data.agency.parts import stored_files, stored_performance
 from loanscore.data.deliveries import Delivery
 from loanscore.data.labels import scan_loans
 from loanscore.data.lake import choose_deliveries
+from loanscore.data.lookahead import ahead
 from loanscore.data.macro.months import number_of
 from loanscore.data.outcomes import month_number
 from loanscore.errors import InputError
-from loanscore.sampling.panel.lookahead import ahead
 from loanscore.sampling.panel.stretches import Stretches
 from loanscore.schemas.canonical import CREDIT_EVENT_CODES, PAYOFF_CODE
 from loanscore.workspace import Workspace
@@ -162,7 +162,10 @@ class Portfolio:
     def __iter__(self) -> Iterator[Histories]:
         is_small = sum(delivery.merge.loans for delivery in self.deliveries) <= _KEPT_LOANS
         laid_out = ahead(
-            lambda d: self._kept.get(d.key) or list(self._partitions(d)), self.deliveries
+            lambda d: self._kept.get(d.key) or list(self._partitions(d)),
+            self.deliveries,
+            workers=2,
+            lead=1,
         )
         for delivery, partitions in zip(self.deliveries, laid_out, strict=True):
             if is_small:

@@ -8,17 +8,14 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_WORKERS = 2
-"""Each holds a delivery's spells, so this bounds memory."""
 
-
-def ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """`map`, in order. NumPy and Polars let the threads run at once."""
+def ahead(work: Callable[[T], R], items: Iterable[T], *, workers: int, lead: int) -> Iterator[R]:
+    """`map`, in order, on threads. It takes at most `lead` items more, which bounds memory."""
     running: deque[Future[R]] = deque()
-    with ThreadPoolExecutor(_WORKERS) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         for item in items:
             running.append(pool.submit(work, item))
-            if len(running) >= _WORKERS:
+            if len(running) > lead:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
