@@ -15,13 +15,13 @@ from loanscore.models.diagnostics import regress
 from loanscore.models.links import logistic
 from loanscore.models.marginal_effects import marginal_effects
 from loanscore.models.sample import Sample
-from loanscore.models.variables import Category, Cleaned, is_unusable, take
+from loanscore.models.variables import Cleaned, is_unusable, take
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import find
 from loanscore.scorecard.evaluation import Evaluation, Ranking
 from loanscore.scorecard.loans import Loans
 from loanscore.scorecard.scoring import equation_inputs, flag_counts, table_settings
-from loanscore.scorecard.table_loans import blamed_on, columns_of, read_lenders_table, table_loans
+from loanscore.scorecard.table_loans import blamed_on, columns_of, read_for_inputs, table_loans
 
 
 def cleaned_loans(card: Scorecard, loans: Loans) -> Cleaned:
@@ -106,12 +106,7 @@ def later_loans(
     }
     table = table.model_copy(update=absent)
     inputs = card.equation.inputs + (also.equation.inputs if also else [])
-    raw = read_lenders_table(
-        data,
-        settings.model_copy(update={"table": table}),
-        [variable.name for variable in inputs],
-        [variable.name for variable in inputs if isinstance(variable, Category)],
-    )
+    raw = read_for_inputs(data, settings, table, inputs)
     with blamed_on(data):
         target = (
             card.target.for_later(table.bad_values) if settings.table.bad_values else card.target

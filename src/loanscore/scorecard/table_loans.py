@@ -13,7 +13,7 @@ from loanscore.conf.settings import Settings
 from loanscore.data.macro.origination import ORIGINATION_FIELDS
 from loanscore.data.tables import TableOptions, as_frame, column_names, read_table
 from loanscore.errors import InputError
-from loanscore.models.variables import Number
+from loanscore.models.variables import Category, Number, Variable
 from loanscore.sampling.keys import id_keys, row_keys
 from loanscore.sampling.vintages import vintages_of
 from loanscore.schemas.fields import recognise
@@ -69,6 +69,18 @@ def read_data(
     if isinstance(data, str | Path):
         return read_table(Path(data), options, columns=columns)
     return as_frame(data, options, columns=columns)
+
+
+def read_for_inputs(
+    data: Any, settings: Settings, table: TableSettings, inputs: Sequence[Variable]
+) -> pl.DataFrame:
+    """A table for a finished model, which gives its `inputs` and its account of the `table`."""
+    return read_lenders_table(
+        data,
+        settings.model_copy(update={"table": table}),
+        [variable.name for variable in inputs],
+        [variable.name for variable in inputs if isinstance(variable, Category)],
+    )
 
 
 def read_lenders_table(

@@ -7,7 +7,6 @@ import polars as pl
 
 from loanscore.conf.settings import Settings
 from loanscore.errors import InputError
-from loanscore.models.variables import Category
 from loanscore.monitoring.readings import read_vintage
 from loanscore.sampling.vintages import describe, quarters
 from loanscore.scorecard.card import Scorecard
@@ -15,7 +14,7 @@ from loanscore.scorecard.columns import find, model_names
 from loanscore.scorecard.grading import later_loans
 from loanscore.scorecard.loans import IS_BAD, VINTAGE, Loans
 from loanscore.scorecard.scoring import table_settings
-from loanscore.scorecard.table_loans import blamed_on, columns_of, read_lenders_table
+from loanscore.scorecard.table_loans import blamed_on, columns_of, read_for_inputs
 from loanscore.scorecard.table_population import describe_table
 from loanscore.scorecard.watch_history import Entry, History
 from loanscore.scorecard.watch_loans import scored
@@ -68,13 +67,7 @@ def _dated_loans(card: Scorecard, path: Path, settings: Settings) -> Loans:
     if settings.table.target or find(target, names):
         loans = later_loans(card, path, settings)
     else:
-        inputs = card.equation.inputs
-        raw = read_lenders_table(
-            path,
-            settings.model_copy(update={"table": table}),
-            [variable.name for variable in inputs],
-            [variable.name for variable in inputs if isinstance(variable, Category)],
-        )
+        raw = read_for_inputs(path, settings, table, card.equation.inputs)
         with blamed_on(path):
             loans = later_loans(
                 card, raw.with_columns(pl.lit(None, pl.Int8).alias(target)), settings
