@@ -8,11 +8,11 @@ Each run is a process of its own, so imports count. DuckDB is given the column t
 import argparse
 import os
 import subprocess
-import sys
 import tempfile
-import time
 import zipfile
 from pathlib import Path
+
+from processes import measure, step
 
 DUCKDB_TYPES = {
     "text": "VARCHAR",
@@ -70,21 +70,9 @@ def print_duckdb_types(text: Path) -> None:
             print(",".join(DUCKDB_TYPES[kind] for kind in kinds))
 
 
-def measure(tool: str, source: Path, types: list[str]) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes."""
+def converting(tool: str, source: Path, types: list[str]) -> tuple[float, float, float]:
     with tempfile.TemporaryDirectory(dir=source.parent) as target:
-        start = time.perf_counter()
-        process = subprocess.Popen(step(tool, source, target, *types))
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
-    if status:
-        sys.exit(f"{tool} failed on {source}")
-    return wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
-def step(*arguments: object) -> list[str]:
-    """A child inherits its parent's peak memory, so the parent does no work itself."""
-    return [sys.executable, __file__, "--step", *map(str, arguments)]
+        return measure(tool, source, target, *types)
 
 
 def compare(folder: Path, loans: int, repeats: int) -> None:
@@ -97,7 +85,7 @@ def compare(folder: Path, loans: int, repeats: int) -> None:
     print("| From | Tool | Wall s | CPU s | Peak MB | Speed against DuckDB |\n" + "|---" * 6 + "|")
     for name, source in (("text", text), ("zip", next((folder / "zip").glob("*.zip")))):
         best = {
-            tool: min(measure(tool, source, types) for _ in range(repeats))
+            tool: min(converting(tool, source, types) for _ in range(repeats))
             for tool in ("DuckDB", "loanscore")
         }
         for tool, (wall, cpu, peak) in best.items():

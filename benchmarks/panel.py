@@ -11,8 +11,9 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from processes import measure, step
 
 VINTAGES = [f"{year}Q{quarter}" for year in (2005, 2006) for quarter in (1, 2, 3, 4)]
 INCOMES = [f"income_p{share}_usd" for share in (10, 25, 50, 75, 90)]
@@ -261,20 +262,6 @@ def check(ours: Path, theirs: Path) -> None:
     found = [side.join(shared, on=keys, how="semi").sort(keys).collect() for side in (one, other)]
     assert_frame_equal(*found, check_column_order=False, check_dtypes=False, rel_tol=1e-9)
     print(f"\nBoth drew {found[0].height:,} of the same rows, equal in {found[0].width} columns.")
-
-
-def step(*arguments: object) -> list[str]:
-    """A child inherits its parent's peak memory, so the parent does no work itself."""
-    return [sys.executable, __file__, "--step", *map(str, arguments)]
-
-
-def measure(*arguments: object) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes."""
-    start = time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(step(*arguments)).pid, 0)
-    if status:
-        sys.exit(f"{arguments[0]} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def compare(folder: Path, loans: int, rows: int, repeats: int) -> None:
