@@ -1,7 +1,7 @@
-"""Into a clean environment and through the demo: a wheel with uv, and a git URL with pip.
+"""Into a clean environment and through the demo: a wheel and a git URL, with uv and with pip, on
+the oldest and the newest supported Python. They need a package index.
 
-One runs on the oldest supported Python and one on the newest, where those are on PATH, and
-otherwise on this one. They need a package index.
+`-m system` runs two pairings that have nothing in common, and `-m every_installation` all eight.
 """
 
 import json
@@ -9,14 +9,14 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import tomllib
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 pytestmark = [
-    pytest.mark.system,
+    pytest.mark.every_installation,
     pytest.mark.skipif(not (shutil.which("uv") and shutil.which("git")), reason="needs uv and git"),
 ]
 
@@ -34,8 +34,9 @@ def output(*words, folder=None):
 
 def interpreter(minor):
     found = shutil.which(f"python3.{minor}")
-    works = found and not subprocess.run([found, "-V"], capture_output=True).returncode
-    return found if works else sys.executable
+    if not found or subprocess.run([found, "-V"], capture_output=True).returncode:
+        pytest.skip(f"needs python3.{minor}")
+    return found
 
 
 @pytest.fixture(scope="module")
@@ -49,28 +50,39 @@ def git_url(tmp_path_factory):
     return f"git+{repository.as_uri()}"
 
 
-def wheel_with_uv(python, git_url, folder):
+@pytest.fixture(scope="module")
+def wheel(git_url, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
     output("uv", "tool", "run", "pip", "wheel", "--no-deps", git_url, folder=folder)
+    (built,) = folder.glob("loanscore-*.whl")
+    return built
+
+
+def uv(python, source, folder):
     output("uv", "venv", "--python", python, "clean", folder=folder)
-    (wheel,) = folder.glob("loanscore-*.whl")
-    output("uv", "pip", "install", "--python", "clean", wheel, folder=folder)
+    output("uv", "pip", "install", "--python", "clean", source, folder=folder)
 
 
-def git_url_with_pip(python, git_url, folder):
+def pip(python, source, folder):
     output(python, "-m", "venv", "clean", folder=folder)
-    output(program("pip", folder), "install", "--no-compile", git_url, folder=folder)
+    output(program("pip", folder), "install", "--no-compile", source, folder=folder)
 
 
 def program(name, folder):
     return shutil.which(name, path=folder / "clean" / ("Scripts" if os.name == "nt" else "bin"))
 
 
-@pytest.mark.parametrize(
-    ("install", "minor"), [(wheel_with_uv, OLDEST), (git_url_with_pip, UNSUPPORTED - 1)]
-)
-def test_the_installed_demo_works_outside_the_checkout(install, minor, git_url, tmp_path):
-    install(interpreter(minor), git_url, tmp_path)
-    print(output(program("python", tmp_path), "-V"))
+USUAL = [(uv, "wheel", OLDEST), (pip, "git_url", UNSUPPORTED - 1)]
+PAIRINGS = [
+    pytest.param(*pairing, marks=[pytest.mark.system] * (pairing in USUAL))
+    for pairing in product((uv, pip), ("wheel", "git_url"), (OLDEST, UNSUPPORTED - 1))
+]
+
+
+@pytest.mark.parametrize(("install", "source", "minor"), PAIRINGS)
+def test_the_installed_demo_works_outside_the_checkout(install, source, minor, request, tmp_path):
+    install(interpreter(minor), request.getfixturevalue(source), tmp_path)
+    assert output(program("python", tmp_path), "-V").startswith(f"Python 3.{minor}.")
     command = program("loanscore", tmp_path)
     demo = json.loads(output(command, "demo", "--loans", "500", "--json", folder=tmp_path))
     assert demo["samples"]["development"]["auc"] > 0.6
