@@ -21,7 +21,7 @@ def main():
     print("seed  bad rate  true KS  model KS     gap")
     for seed in range(100, 110):
         # 80,000 loans, of which a build fits on 70%.
-        early = loanscore.simulate_loans(EARLY, 10_000, seed).drop("true_pd")
+        early = loanscore.simulate_loans(EARLY, 10_000, seed)
         card = loanscore.build_scorecard(early.sample(fraction=0.7, seed=seed), "is_bad")
         late = loanscore.simulate_loans(LATE, 25_000, seed).drop_nulls("is_bad")
         is_bad = late["is_bad"].to_numpy()

@@ -37,9 +37,7 @@ def test_out_of_time_ks_is_within_a_hundredth_of_the_true_risks():
     )
     goods, bads = (late.filter(is_bad=outcome)["true_pd"] for outcome in (0, 1))
     true = ks_2samp(goods, bads, "greater", method="asymp").statistic
-    assert (
-        loanscore.evaluate(loanscore.build_scorecard(early.drop("true_pd")), late).ks > true - 0.01
-    )
+    assert loanscore.evaluate(loanscore.build_scorecard(early), late).ks > true - 0.01
 
 
 def test_pooling_a_boom_and_a_bust_recovers_their_common_slope():
@@ -117,11 +115,8 @@ def test_a_second_lien_is_derived():
 
 
 def test_the_presets_differ_in_what_they_may_use():
-    loans = (
-        loanscore.simulate_loans(["2004Q1"], 4000)
-        .drop("true_pd")
-        .with_columns(servicer=pl.col("is_bad").cast(str))
-    )
+    loans = loanscore.simulate_loans(["2004Q1"], 4000)
+    loans = loans.with_columns(servicer=pl.col("is_bad").cast(str))
     pricing, ranking = (
         loanscore.build_scorecard(loans, preset=name) for name in ("pricing", "ranking")
     )
