@@ -239,6 +239,14 @@ def test_the_last_row_decides_the_types_of_the_first(tmp_path, monkeypatch, batc
     assert_frame_equal(pl.concat(batches), read_table(path))
 
 
+def test_a_stray_word_is_counted_and_placed_across_batches(read, monkeypatch):
+    monkeypatch.setattr(table_rows, "BATCH_ROWS", 40)
+    cells = [str(n % 3) for n in range(400)]
+    cells[130] = cells[390] = "tbc"
+    with pytest.raises(InputError, match=r"row 132, 'tbc' is not a number, unlike 398 other"):
+        read("\n".join(["a,b", *(f"{cell},x" for cell in cells)]))
+
+
 def test_stata_labels_and_extended_missing_values(tmp_path):
     path = tmp_path / "a.dta"
     stored = pandas.DataFrame({"use": [1, 2, 3], "score": [700, 9999, 12345]}, dtype="int16")

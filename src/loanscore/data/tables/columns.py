@@ -41,6 +41,8 @@ class ColumnSurvey:
         self._missing = (spellings.MISSING - kept) | {w.lower() for w in options.missing_words}
         self._missing_among_numbers = spellings.MISSING_AMONG_NUMBERS - kept
 
+        self._waiting: list[pl.DataFrame] = []
+        """Recent batches' distinct values, each with its first row and its count."""
         self._dtype: pl.DataType = pl.String()
         self._has_fractions = False
         self._are_plain_numbers = True
@@ -93,12 +95,21 @@ class ColumnSurvey:
             self._numbered_dates = {p for p in self._numbered_dates if given.str.contains(p).all()}
 
     def _see_text(self, cells: pl.Series, rows: pl.Series) -> None:
-        values = (
-            pl.DataFrame({"text": cells, "row": rows})
-            .drop_nulls()
-            .group_by("text", maintain_order=True)
-            .agg(pl.col("row").first(), pl.len())
-        )
+        values = pl.DataFrame({"text": cells, "row": rows}).drop_nulls()
+        self._waiting.append(values.group_by("text").agg(pl.col("row").first(), pl.len()))
+        # Batches mostly repeat each other's values, so several are judged at once.
+        is_needed_now = self._is_text or self._numbered_dates
+        if is_needed_now or sum(map(len, self._waiting)) > len(cells) // 2:
+            self.finish()
+
+    def finish(self) -> None:
+        """Judge the values seen so far. It must follow the last batch."""
+        if not self._waiting:
+            return
+        values = pl.concat(self._waiting)
+        if len(self._waiting) > 1:
+            values = values.group_by("text").agg(pl.col("row").min(), pl.col("len").sum())
+        values, self._waiting = values.sort("row"), []
         is_plain = values["text"].cast(pl.Float64, strict=False).fill_nan(None).is_not_null()
         values = values.with_columns(spellings.tidy(values["text"]))
         lower = values["text"].str.to_lowercase()

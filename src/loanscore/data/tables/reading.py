@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
@@ -17,7 +18,10 @@ from loanscore.errors import InputError
 from loanscore.parallel import ahead
 from loanscore.schemas.fields import name_key
 
+R = TypeVar("R")
+
 MAX_COLUMNS = 10_000
+_WORKERS = 2
 _DEFAULTS = TableOptions()
 
 
@@ -115,18 +119,25 @@ def _plan(
     surveys = [ColumnSurvey(name, options) for name in wanted.values()]
 
     def see(batch: Batch) -> None:
-        for survey, cells in zip(surveys, batch.cells, strict=True):
-            survey.see(cells, batch.rows)
+        _by_column(lambda n: surveys[n].see(batch.cells.to_series(n), batch.rows), len(surveys))
 
     if not list(ahead(see, batches, workers=1, lead=1)):
         raise InputError("it has column names but no rows.")
 
+    _by_column(lambda n: surveys[n].finish(), len(surveys))
     marks = {mark for survey in surveys for mark in survey.decimal_marks}
-    converters = {
-        survey.name: (place, survey.converter(marks, source.decimal_point))
+    converters = [
+        (survey.name, place, survey.converter(marks, source.decimal_point))
         for place, (position, survey) in enumerate(zip(wanted, surveys, strict=True))
         if source.names[position].strip() or not survey.is_empty
-    }
-    return lambda batch: pl.DataFrame(
-        {name: convert(batch.cells.to_series(n)) for name, (n, convert) in converters.items()}
-    )
+    ]
+
+    def converted(batch: Batch, number: int) -> pl.Series:
+        name, place, convert = converters[number]
+        return convert(batch.cells.to_series(place)).alias(name)
+
+    return lambda batch: pl.DataFrame(_by_column(partial(converted, batch), len(converters)))
+
+
+def _by_column(work: Callable[[int], R], columns: int) -> list[R]:
+    return list(ahead(work, range(columns), workers=_WORKERS, lead=columns))
