@@ -14,11 +14,15 @@ from loanscore.models.variables import Values
 
 
 def regress(
-    columns: Sequence[np.ndarray], sample: Sample, offset: np.ndarray | float = 0.0
+    columns: Sequence[np.ndarray],
+    sample: Sample,
+    offset: np.ndarray | float = 0.0,
+    start: Sequence[float] | None = None,
 ) -> list[Estimate | None]:
     """A logit's intercept and slopes. One that these loans cannot estimate is None."""
     design = Design.of_columns(columns, sample.rows)
-    found = estimate(design, sample, penalty=np.zeros((design.width,) * 2), offset=offset)
+    first, no_penalty = None if start is None else np.array(start), np.zeros((design.width,) * 2)
+    found = estimate(design, sample, penalty=no_penalty, offset=offset, start=first)
     unusable = found.aliased | found.separated | (not found.converged)
     return [
         None if lost else Estimate.normal(value, np.sqrt(variance))

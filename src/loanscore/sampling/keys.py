@@ -26,18 +26,20 @@ def _text_keys(texts: list[str]) -> np.ndarray:
 
 def _mixed(keys: np.ndarray) -> np.ndarray:
     """The finishing step of SplitMix64, which spreads every bit over all the others."""
+    keys = keys.copy()
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(multiplier)
-    return keys ^ (keys >> np.uint64(31))
+        keys ^= keys >> np.uint64(shift)
+        keys *= np.uint64(multiplier)
+    keys ^= keys >> np.uint64(31)
+    return keys
 
 
 def id_keys(ids: pl.Series) -> np.ndarray:
     """An id has the same key whether it was stored as text or as a whole number."""
     if ids.dtype.is_float() and (ids % 1 == 0).all():
         ids = ids.cast(pl.Int64)
-    text = ids.cast(pl.String)
-    starts = range(0, max(len(text), 1), _BLOCK_ROWS)
-    return np.concatenate([_text_keys(text.slice(at, _BLOCK_ROWS).to_list()) for at in starts])
+    parts = ids.cast(pl.String).to_frame().iter_slices(_BLOCK_ROWS)
+    return np.concatenate([_text_keys([]), *(_text_keys(p.to_series().to_list()) for p in parts)])
 
 
 def row_keys(frame: pl.DataFrame) -> tuple[np.ndarray, float]:

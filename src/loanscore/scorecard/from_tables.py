@@ -24,6 +24,7 @@ from loanscore.scorecard.grading import with_development_figures
 from loanscore.scorecard.link_comparison import LinkComparison, compare
 from loanscore.scorecard.loans import CLUSTER, VINTAGE, Loans
 from loanscore.scorecard.panels import for_panel
+from loanscore.scorecard.reading_plan import Use
 from loanscore.scorecard.reject_findings import with_reject_findings
 from loanscore.scorecard.rejects import unknown_for_rejects, with_rejects
 from loanscore.scorecard.table_loans import table_loans
@@ -168,7 +169,8 @@ def _for_formula(
     if is_panel(columns):
         settings = for_panel(settings, columns)
     categories = [name for part in (formula, *scale) for name in category_columns(part)]
-    raw = read_lenders_table(data, settings, used, categories)
+    others = [name for part in (formula, *scale) for name in part.named]
+    raw = read_lenders_table(data, settings, Use(used, categories, [*others, cluster or target]))
     with blamed_on(data):
         given, outcome = table_loans(raw, settings.table)
         # Unlike a scorecard, a plain fit may use whatever its formula names.
@@ -186,7 +188,7 @@ def _for_formula(
         loans = given.where(_is_complete(given.frame, declared)).labelled()
         frame = loans.frame.drop(VINTAGE, strict=False)
         if cluster:
-            members = frame[require(cluster, loans.columns, "given as the cluster")]
+            members = frame[require(cluster, columns, "given as the cluster")]
             if members.has_nulls():
                 raise InputError(
                     f"The cluster {cluster!r} is missing in {members.null_count():,} rows."

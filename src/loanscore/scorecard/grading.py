@@ -26,7 +26,7 @@ from loanscore.scorecard.inputs import equation_inputs, table_settings
 from loanscore.scorecard.loans import OURS, Loans
 from loanscore.scorecard.scoring import flag_counts
 from loanscore.scorecard.table_loans import table_loans
-from loanscore.scorecard.table_reading import blamed_on, columns_of, read_for_inputs
+from loanscore.scorecard.table_reading import blamed_on, columns_of, read_for_models
 
 
 def cleaned_loans(card: Scorecard, loans: Loans) -> Cleaned:
@@ -57,13 +57,16 @@ def risk_of(card: Scorecard, loans: Loans) -> np.ndarray:
 @on_one_blas_thread
 def grade(card: Scorecard, loans: Loans, *, in_sample: bool = False) -> Evaluation:
     """Every loan must be labelled."""
-    cleaned, sample = cleaned_loans(card, loans), loans.sample()
+    # A model's own loans have its names and units.
+    cleaned = card.equation.clean(loans.frame) if in_sample else cleaned_loans(card, loans)
+    sample = loans.sample()
     log_odds = log_odds_of(card, loans, cleaned)
     risk = logistic(log_odds)
     has_both, clipped = 0 < sample.bad_rate < 1, log_odds.clip(-40, 40)
+    line, level = ([0.0, 1.0], [0.0]) if in_sample else (None, None)  # as the fit has made them
     parts: list[Callable[[], Any]] = [
-        lambda: regress([clipped], sample)[1] if has_both else None,
-        lambda: regress([], sample, clipped)[0] if has_both else None,
+        lambda: regress([clipped], sample, start=line)[1] if has_both else None,
+        lambda: regress([], sample, clipped, start=level)[0] if has_both else None,
         lambda: sample.tally(risk),
     ]
     slope, intercept, counts = in_parallel(lambda part: part(), parts, len(loans))
@@ -152,8 +155,7 @@ def later_batch(
         if name and not getattr(settings.table, role) and not find(name, columns)
     }
     table = table.model_copy(update=absent)
-    inputs = card.equation.inputs + (also.equation.inputs if also else [])
-    raw = read_for_inputs(data, settings, table, inputs)
+    raw = read_for_models(data, settings, table, card, *([also] if also else []))
     with blamed_on(data):
         target = (
             card.target.for_later(table.bad_values) if settings.table.bad_values else card.target

@@ -29,6 +29,9 @@ OTHER_LABEL = "__label: "
 """Followed by the name of another definition of bad."""
 NO_DATE = "undated"
 """The vintage of a loan whose date is blank."""
+SEGMENT_FIELDS = ("channel", "purpose", "occupancy", "state")
+DESCRIBING_FIELDS = (*SEGMENT_FIELDS, "seller")
+"""Reports use these even if the model does not. The seller tells synthetic loans."""
 
 
 class Keying(Plain):

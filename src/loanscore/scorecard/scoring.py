@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from loanscore.conf.modelling import TableSettings
 from loanscore.conf.settings import Settings
 from loanscore.data.tables import iter_table
 from loanscore.errors import InputError
@@ -23,15 +24,18 @@ from loanscore.scorecard.inputs import (
     unchecked_inputs,
 )
 from loanscore.scorecard.macro_fields import lacking_macro_fields, macro_sources, with_macro_fields
+from loanscore.scorecard.reading_plan import with_text
 from loanscore.scorecard.table_reading import (
     blamed_on,
     columns_of,
     for_finished_model,
     read_data,
-    with_text,
 )
 from loanscore.scorecard.units import UnitCheck
 from loanscore.scorecard.watch.flags import blind_spot_column
+
+_Batch = tuple[dict[str, pl.Series], pl.DataFrame]
+"""Each row's id and fault, where there are any, and the model's inputs."""
 
 _BLOCK_ROWS = 131_072
 FLAG_WORDS = {
@@ -73,6 +77,7 @@ class Scorer:
     def __init__(self, card: Scorecard, settings: Settings, detail: bool = False) -> None:
         self._card, self._settings, self._detail = card, settings, detail
         self._table = table_settings(card, settings)
+        self._needed = [variable.name for variable in card.equation.inputs]
         if detail and not card.equation.is_plain_logit:
             raise InputError(
                 "Points add up variable by variable only under the plain logit, so this model "
@@ -115,53 +120,48 @@ class Scorer:
             yield pl.concat(in_parallel(lambda part: self._scores(*part), parts))
             done += rows
 
-    def _batches(
-        self, data: Any, *, with_id: bool
-    ) -> Iterator[tuple[dict[str, pl.Series], pl.DataFrame]]:
-        """The model's inputs, and beside them each row's id and fault where there are any.
-
-        A column in another unit is refused after the last batch.
-        """
-        card, table, units = self._card, self._table, UnitCheck(self._card.equation)
-        needed = [variable.name for variable in card.equation.inputs]
-        if is_agency_path(data):
-            from loanscore.data.agency.originations import iter_originations
-
-            for loans in iter_originations(data):
-                require_fields(card, loans["agency"].drop_nulls().unique())
-                inputs = unchecked_inputs(
-                    card.equation, with_macro_fields(loans, self._settings, needed)
-                )
-                units.see(inputs)
-                yield {"id": loans["loan_id"], "fault": loans["row_fault"]}, inputs
-            units.finish()
-            return
-        columns = columns_of(data, self._settings.files)
+    def _batches(self, data: Any, *, with_id: bool) -> Iterator[_Batch]:
+        """A column in another unit is refused after the last batch."""
+        units = UnitCheck(self._card.equation)
+        batches = self._of_agency(data) if is_agency_path(data) else self._of_table(data, with_id)
         with blamed_on(data):
-            derived = lacking_macro_fields(needed, columns, table)
-            sources = locate_inputs([n for n in needed if n not in derived], columns, table)
-            id_column = self._id_column(columns) if with_id else None
-            ids = [id_column] if id_column else []
-            texts = [
-                column
-                for name, column in sources.items()
-                if isinstance(card.equation.by_name[name], Category)
-                or find(name, list(table.codes))
-            ]
-            options = for_finished_model(self._settings.files)
-            wanted = [*sources.values(), *ids] or columns[:1]
-            wanted += macro_sources(columns, table).values() if derived else ()
-            if isinstance(data, str | Path):
-                frames = iter_table(Path(data), with_text(options, texts + ids), columns=wanted)
-            else:
-                frames = iter([read_data(data, with_text(options, texts), wanted)])
-            for frame in frames:
-                inputs = unchecked_inputs(
-                    card.equation, with_macro_fields(frame, self._settings, needed, table), table
-                )
+            for extras, inputs in batches:
                 units.see(inputs)
-                yield ({"id": frame[id_column]} if id_column else {}), inputs
+                yield extras, inputs
             units.finish()
+
+    def _of_agency(self, path: Path) -> Iterator[_Batch]:
+        from loanscore.data.agency.originations import iter_originations
+
+        for loans in iter_originations(path):
+            require_fields(self._card, loans["agency"].drop_nulls().unique())
+            extras = {"id": loans["loan_id"], "fault": loans["row_fault"]}
+            yield extras, self._inputs(loans, TableSettings())
+
+    def _of_table(self, data: Any, with_id: bool) -> Iterator[_Batch]:
+        table, columns = self._table, columns_of(data, self._settings.files)
+        derived = lacking_macro_fields(self._needed, columns, table)
+        sources = locate_inputs([n for n in self._needed if n not in derived], columns, table)
+        id_column = self._id_column(columns) if with_id else None
+        ids, variables = [id_column] if id_column else [], self._card.equation.by_name
+        texts = [
+            column
+            for name, column in sources.items()
+            if isinstance(variables[name], Category) or find(name, list(table.codes))
+        ]
+        options = for_finished_model(self._settings.files)
+        wanted = [*sources.values(), *ids] or columns[:1]
+        wanted += macro_sources(columns, table).values() if derived else ()
+        if isinstance(data, str | Path):
+            frames = iter_table(Path(data), with_text(options, texts + ids), columns=wanted)
+        else:
+            frames = iter([read_data(data, with_text(options, texts), wanted)])
+        for frame in frames:
+            yield ({"id": frame[id_column]} if id_column else {}), self._inputs(frame, table)
+
+    def _inputs(self, loans: pl.DataFrame, table: TableSettings) -> pl.DataFrame:
+        whole = with_macro_fields(loans, self._settings, self._needed, table)
+        return unchecked_inputs(self._card.equation, whole, table)
 
     def _id_column(self, columns: list[str]) -> str | None:
         source = their_names(columns, self._table)

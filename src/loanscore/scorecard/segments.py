@@ -15,10 +15,9 @@ from loanscore.schemas.fields import catalogue
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import find
 from loanscore.scorecard.grading import log_odds_of
-from loanscore.scorecard.loans import IS_BAD, WEIGHT, Loans
+from loanscore.scorecard.loans import IS_BAD, SEGMENT_FIELDS, WEIGHT, Loans
 from loanscore.scorecard.points import to_points
 
-_USUAL = ("channel", "purpose", "occupancy", "state")
 _MOST_LEVELS = 8
 _FEWEST_BADS_FOR_KS = 10
 
@@ -90,7 +89,7 @@ def segments(
 def usual_segments(card: Scorecard, loans: Loans) -> dict[str, list[Segment]]:
     """By channel, purpose, occupancy and state, or else by the model's first categories."""
     columns: dict[str, pl.Series] = {}
-    for field in (catalogue()[name] for name in _USUAL):
+    for field in (catalogue()[name] for name in SEGMENT_FIELDS):
         if column := find(field.name, loans.columns):
             columns[field.label] = loans.frame[column].cast(pl.String).replace(field.levels)
     for trait in card.equation.traits:

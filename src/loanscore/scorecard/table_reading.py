@@ -1,4 +1,4 @@
-"""Read a lender's file or frame, with the columns typed as the settings and a model need them."""
+"""Read a lender's file or frame, as the settings and a model need it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,10 +12,11 @@ from loanscore.conf.settings import Settings
 from loanscore.conf.table_files import TableOptions
 from loanscore.data.tables import as_frame, column_names, iter_table, read_table
 from loanscore.errors import InputError
-from loanscore.models.variables import Category, Variable
-from loanscore.schemas.fields import recognise
-from loanscore.scorecard.columns import find, model_names
-from loanscore.scorecard.macro_fields import macro_sources, with_macro_fields
+from loanscore.models.variables import Category
+from loanscore.scorecard.card import Scorecard
+from loanscore.scorecard.loans import DESCRIBING_FIELDS
+from loanscore.scorecard.macro_fields import with_macro_fields
+from loanscore.scorecard.reading_plan import Use, reading_plan
 
 
 def columns_of(data: Any, options: TableOptions) -> list[str]:
@@ -43,10 +44,6 @@ def blamed_on(data: Any) -> Iterator[None]:
         raise
 
 
-def with_text(options: TableOptions, columns: Iterable[str]) -> TableOptions:
-    return options.model_copy(update={"text_columns": (*options.text_columns, *columns)})
-
-
 def for_finished_model(options: TableOptions) -> TableOptions:
     """One infinite value is then flagged as implausible, and does not refuse the whole table."""
     return options.model_copy(update={"keep_infinite": True})
@@ -60,57 +57,59 @@ def read_data(
     return as_frame(data, options, columns=columns)
 
 
-def read_for_inputs(
-    data: Any, settings: Settings, table: TableSettings, inputs: Sequence[Variable]
+def read_for_models(
+    data: Any, settings: Settings, table: TableSettings, *cards: Scorecard
 ) -> pl.DataFrame:
-    """A table for a finished model, which gives its `inputs` and its account of the `table`."""
-    return read_lenders_table(data, *_for_inputs(settings, table, inputs))
+    """A table for finished models to be graded on, by this account of the `table`."""
+    return read_lenders_table(data, *_for_models(settings, table, cards))
 
 
-def iter_for_inputs(
-    path: Path, settings: Settings, table: TableSettings, inputs: Sequence[Variable]
+def iter_for_model(
+    path: Path, settings: Settings, table: TableSettings, card: Scorecard
 ) -> Iterator[pl.DataFrame]:
-    """The file in batches, each typed as `read_for_inputs` would type the whole."""
-    return iter_table(path, _reading_options(path, *_for_inputs(settings, table, inputs))[0])
+    """The file in batches, each as `read_for_models` would give the whole."""
+    plan = reading_plan(columns_of(path, settings.files), *_for_models(settings, table, [card]))
+    return iter_table(path, plan.options, columns=plan.columns)
 
 
-def _for_inputs(
-    settings: Settings, table: TableSettings, inputs: Sequence[Variable]
-) -> tuple[Settings, list[str], list[str]]:
+def _for_models(
+    settings: Settings, table: TableSettings, cards: Sequence[Scorecard]
+) -> tuple[Settings, Use]:
+    inputs = [variable for card in cards for variable in card.equation.inputs]
     return (
         settings.model_copy(update={"table": table, "files": for_finished_model(settings.files)}),
-        [variable.name for variable in inputs],
-        [variable.name for variable in inputs if isinstance(variable, Category)],
+        Use(
+            inputs=[variable.name for variable in inputs],
+            categories=[variable.name for variable in inputs if isinstance(variable, Category)],
+            others=[*DESCRIBING_FIELDS, *cards[0].fitted.keying.columns],
+        ),
     )
 
 
 def read_columns(path: Path, settings: Settings, columns: Sequence[str]) -> pl.DataFrame:
     """Only these, typed as `read_lenders_table` types them."""
-    return read_table(path, _reading_options(path, settings, None, ())[0], columns=columns)
+    plan = reading_plan(columns_of(path, settings.files), settings)
+    return read_table(path, plan.options, columns=columns)
 
 
 def read_lenders_table(
-    data: Any,
-    settings: Settings,
-    used: Sequence[str] | None = None,
-    categories: Sequence[str] = (),
-    *,
-    rows: pl.Series | None = None,
+    data: Any, settings: Settings, use: Use | None = None, *, rows: pl.Series | None = None
 ) -> pl.DataFrame:
-    """The table under its own names. `used` are the model's inputs, if they are known yet.
+    """The table under its own names: all of it, unless its `use` is known yet.
 
     `rows` marks those of a file to keep. The others are checked, but never held.
     """
-    options, forced_out = _reading_options(data, settings, used, categories)
+    plan = reading_plan(columns_of(data, settings.files), settings, use)
     if rows is None:
-        frame = read_data(data, options)
+        frame = read_data(data, plan.options, plan.columns)
     else:
-        frame = pl.concat(_marked(iter_table(data, options), rows), rechunk=True)
-    for theirs in (column for column in frame.columns if column in forced_out):
+        batches = iter_table(data, plan.options, columns=plan.columns)
+        frame = pl.concat(_marked(batches, rows), rechunk=True)
+    for theirs in (column for column in frame.columns if column in plan.forced_out):
         with suppress(InputError):  # typed if it can be, to measure what leaving it out costs
             frame = frame.with_columns(as_frame(frame[theirs].to_frame(), settings.files))
     with blamed_on(data):
-        return with_macro_fields(frame, settings, used, settings.table)
+        return with_macro_fields(frame, settings, use.inputs if use else None, settings.table)
 
 
 def _marked(batches: Iterable[pl.DataFrame], rows: pl.Series) -> Iterator[pl.DataFrame]:
@@ -118,39 +117,3 @@ def _marked(batches: Iterable[pl.DataFrame], rows: pl.Series) -> Iterator[pl.Dat
     for batch in batches:
         yield batch.filter(rows.slice(first, batch.height))
         first += batch.height
-
-
-def _reading_options(
-    data: Any, settings: Settings, used: Sequence[str] | None, categories: Sequence[str]
-) -> tuple[TableOptions, set[str]]:
-    """How to read the table, and the columns that are text only because they are left out.
-
-    Columns of codes, and those that will not be used, are read as text, so that a mixture of
-    numbers and words in them is no error.
-    """
-    table = settings.table
-    names = model_names(columns_of(data, settings.files), table)
-    ours = list(names.values())
-
-    def found(wanted: Iterable[str | None]) -> set[str | None]:
-        return {names.get(name) or find(name, ours) for name in wanted if name}
-
-    said = settings.variables.items()
-    texts = found([table.id, table.group, *table.codes, *categories])
-    texts |= found(name for name, own in said if own.kind == "category")
-    forced_out = found(name for name, own in said if own.use == "out") - texts
-    typed = found(
-        [table.target, table.date, table.weight, "vintage", *table.amounts.values(), *(used or ())]
-    )
-    typed |= found(macro_sources(list(names), table).values() if settings.macro.paths else ())
-    for name in ours:
-        field = recognise(name)
-        is_unused = used is not None or (field and field.timing == "outcome")
-        if (field and field.kind == "category") or (is_unused and name not in typed):
-            texts.add(name)
-    texts |= found([table.target]) if table.bad_values or table.indeterminate_values else set()
-    as_text = [theirs for theirs, name in names.items() if name in texts | forced_out]
-    dated = found([table.date, "vintage"])
-    dates = (*settings.files.date_columns, *(c for c, name in names.items() if name in dated))
-    options = settings.files.model_copy(update={"date_columns": dates})
-    return with_text(options, as_text), {c for c in names if names[c] in forced_out - texts}

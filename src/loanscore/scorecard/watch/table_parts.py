@@ -16,7 +16,7 @@ from loanscore.scorecard.grading import later_batch, require_own_rate
 from loanscore.scorecard.inputs import table_settings, unchecked_inputs
 from loanscore.scorecard.loans import IS_BAD, VINTAGE, WEIGHT, Loans
 from loanscore.scorecard.table_loans import mapped, role_columns
-from loanscore.scorecard.table_reading import blamed_on, columns_of, iter_for_inputs
+from loanscore.scorecard.table_reading import blamed_on, columns_of, iter_for_model
 from loanscore.scorecard.target import Target
 from loanscore.scorecard.units import UnitCheck
 from loanscore.scorecard.watch.scope import watched
@@ -90,7 +90,7 @@ def _batches(card: Scorecard, path: Path, settings: Settings) -> Iterator[Loans]
     has_target = settings.table.target or table.amounts or find(target, names)
     blank = [] if has_target else [pl.lit(None, pl.Int8).alias(target)]
     card, done = card.model_copy(update={"target": _target(card, path, settings)}), 0
-    raws = iter_for_inputs(path, settings, table, card.equation.inputs)
+    raws = iter_for_model(path, settings, table, card)
     for raw in [pl.concat(raws)] if _needs_all_rows(card, given) else raws:
         try:
             loans = later_batch(card, raw.with_columns(blank), settings)
@@ -123,7 +123,7 @@ def _target(card: Scorecard, path: Path, settings: Settings) -> Target:
     if not settings.table.bad_values or card.target.for_later(table.bad_values):
         return card.target
     with blamed_on(path):
-        raws = iter_for_inputs(path, settings, table, card.equation.inputs)
+        raws = iter_for_model(path, settings, table, card)
         frames = (mapped(raw, table) for raw in raws)
         values = (frame[role_columns(frame.columns, table)["target"]].unique() for frame in frames)
         return Target.of(pl.concat(values).unique(), table)
