@@ -1,5 +1,6 @@
 """The `loanscore` command. Each command imports what it needs, so that --help is quick."""
 
+import gc
 import os
 from typing import Annotated
 
@@ -73,4 +74,7 @@ def _options(
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # measures/threads.py says why
     start_logging()
-    run(app)
+    try:
+        run(app)
+    finally:
+        gc.freeze()  # or the exit would search every imported library for garbage

@@ -11,6 +11,7 @@ import typer
 from loanscore.cli import options as o
 from loanscore.cli.destinations import is_earlier_export, safe_output, safe_table
 from loanscore.cli.output import print_json, print_table
+from loanscore.data.collector import collector_paused
 from loanscore.errors import InputError
 
 
@@ -31,12 +32,13 @@ def score(
     as_json: o.AsJson = False,
 ) -> None:
     """Give every row, in order, a PD, points, reasons and flags."""
-    import polars as pl
+    with collector_paused():  # imports are most of the time that one loan takes
+        import polars as pl
 
-    from loanscore.data.tables.writing import write_table
-    from loanscore.report.formats import plural
-    from loanscore.scorecard.card import Scorecard
-    from loanscore.scorecard.scoring import Scorer
+        from loanscore.data.tables.writing import write_table
+        from loanscore.report.formats import plural
+        from loanscore.scorecard.card import Scorecard
+        from loanscore.scorecard.scoring import Scorer
 
     settings = o.settings_of(context)
     file = o.model_file(workspace, model)

@@ -1,6 +1,7 @@
 """Refuse a column that is in another unit than the one a model was built on."""
 
 from collections import Counter
+from statistics import median
 
 import numpy as np
 import polars as pl
@@ -38,7 +39,7 @@ class _Column:
     def __init__(self, variable: Number) -> None:
         self._variable, self._values = variable, 0
         largest = max(abs(variable.low), abs(variable.high))
-        usual = np.median(np.abs([value for value in variable.quantiles if value] or [0]))
+        usual = median([abs(value) for value in variable.quantiles if value] or [0])
         self._most, self._tiny = largest * _ANOTHER_UNIT, usual / _ANOTHER_UNIT
         floors = (variable.unit_floor, variable.low / _ANOTHER_UNIT, variable.plausible[0])
         above_codes = np.nextafter(max((0, *variable.special_codes)), np.inf)
