@@ -33,18 +33,20 @@ def learn(
     ordinary = declared.is_ordinary(values)
     if not ordinary.any():
         return None
-    amounts = values if ordinary.all() else values[ordinary]
+    is_whole = ordinary.all()
+    amounts = values if is_whole else values[ordinary]
     spread = quantiles(amounts, _SHARES, None if weight is None else weight[ordinary])
     seen = tuple(code for code in declared.special_codes if (values == code).any())
     # A declared code that never occurred has no effect of its own to take.
     unseen = tuple(code for code in declared.special_codes if code not in seen)
+    is_binary = len(set(spread)) <= 2 and ((amounts == spread[0]) | (amounts == spread[-1])).all()
     return declared.model_copy(
         update={
             "special_codes": seen,
             "missing_codes": declared.missing_codes + unseen,
             "quantiles": tuple(spread.tolist()),
-            "is_binary": bool(((amounts == spread[0]) | (amounts == spread[-1])).all()),
-            "has_missing": bool(np.isnan(values).any()),
+            "is_binary": bool(is_binary),
+            "has_missing": bool(not is_whole and np.isnan(values).any()),
             "fallback": float(spread[len(spread) // 2]),
         }
     )
