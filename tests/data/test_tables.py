@@ -92,6 +92,33 @@ def test_text_as_people_save_it_reads_like_the_clean_file(read, form):
     assert_frame_equal(read(SAVED_FORMS[form]), EXPECTED, check_exact=True)
 
 
+TITLES = {
+    "none": [],
+    "one cell": [["Loans"]],
+    "several lines": [["Loans"], [], ["As of", "2024-01-31"], ["", "Draft"]],
+    "far apart": [["Loans", "", "", "Page 1"]],
+}
+TABLES = {
+    "last columns blank": [list("abcde"), *[["1", "2", "3", "4", ""]] * 3, ["1", "2", "", "", ""]],
+    "index": [["", *"bcde"], ["0", *"wxyz"], ["1", *"wxyz"]],
+    "index of words": [["", *"bcde"], list("vwxyz"), list("vwxyz")],
+    "unnamed note": [[*"abcd", ""], [*"1234", ""], [*"1234", "check"]],
+    "one row": [list("abcde"), list("12345")],
+    "words": [list("abcde"), list("vwxyz"), list("vwxyz")],
+}
+
+
+@pytest.mark.parametrize("title", TITLES)
+@pytest.mark.parametrize("table", TABLES)
+def test_the_header_is_found_under_a_padded_title(read, tmp_path, title, table):
+    header, *records = TABLES[table]
+    rows = [[*row, *[""] * 5][:5] for row in TITLES[title]] + TABLES[table]
+    book = workbook(tmp_path / "a.xlsx", loans=rows)
+    for found in (read("\n".join(map(",".join, rows))), read_table(book)):
+        assert found.columns == [name or f"column_{n}" for n, name in enumerate(header, 1)]
+        assert found.cast(pl.String).fill_null("").rows() == list(map(tuple, records))
+
+
 def test_every_kind_of_file_and_frame_gives_the_same_table(tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
@@ -178,6 +205,8 @@ def test_a_doubt_is_refused_and_the_named_setting_settles_it(read, values, messa
         ('a,b\n1,"open\n2,x\n', "row 2 is malformed"),
         ("a,b,a \n1,2,3\n", "2 columns are named 'a'"),
         ("1,2\n3,4\n", "row 1 should name the columns"),
+        ("Loans,,\nNA,2,3\n4,5,6\n", "row 2 should name the columns"),
+        ("Loans,by,me,\na,b,c,d\nw,x,y,z\n", "row 1 or row 2 may be its header.*header_row"),
         ("loan_id,x\nA,1\nTotal,1\n", "row 3 starts with 'Total'"),
         ("a,b\n", "no rows"),
         ("", "empty"),

@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import accumulate, islice
 
 import polars as pl
 
+from loanscore.data.tables.sniffer import sniffed
 from loanscore.data.tables.spellings import DecimalPoint
 from loanscore.errors import InputError
 
@@ -16,6 +17,8 @@ BATCH_CELLS = 2_000_000
 BATCH_ROWS = 131_072
 """However narrow the table, what is made from a row, such as its reasons, takes memory."""
 OPENING_ROWS = 50
+_SNIFFED_COLUMNS = 200
+_NUMBER = re.compile(r"\s*-?\d[\d.,/-]*\s*")
 _CLOSING_ROWS = 5
 """Notes may follow a row of totals."""
 _BLANK = " \t\u00a0\x1a-="
@@ -64,18 +67,37 @@ def find_header(rows: Iterable[Row], header_row: int | None) -> Row:
         raise InputError("it has no rows.")
     if header_row:
         return opening[0]
-    # A title fills few cells; a header fills most of those that a typical row does. DuckDB's
-    # sniffer sees no workbook, and misses a title that a spreadsheet has padded with separators.
-    counts = [sum(map(bool, map(str.strip, cells))) for _, cells in opening]
+    place = _title_rows(opening)
+    while place and _first_number(opening[place]):  # A record may fill an unnamed column.
+        place = _title_rows(opening[:place])
+    # The sniffer would pass over records in silence, so no row that is mostly filled may be lost.
+    counts = [_filled(cells) for _, cells in opening]
     typical = sorted(counts)[len(counts) * 3 // 4]
-    number, names = next(row for row, n in zip(opening, counts, strict=True) if 2 * n > typical)
-    for position, name in enumerate(names, 1):
-        if re.fullmatch(r"\s*-?\d[\d.,/-]*\s*", name):
-            raise InputError(
-                f"row {number} should name the columns, but its field {position} is a number or a "
-                "date. Add a header, or set `header_row`."
-            )
-    return number, names
+    full = next(row for row, count in zip(opening, counts, strict=True) if 2 * count > typical)
+    if position := _first_number(full):
+        raise InputError(
+            f"row {full[0]} should name the columns, but its field {position} is a number or a "
+            "date. Add a header, or set `header_row`."
+        )
+    if full != (header := opening[place]):
+        raise InputError(f"row {full[0]} or row {header[0]} may be its header. Set `header_row`.")
+    return header
+
+
+def _title_rows(rows: Sequence[Row]) -> int:
+    """The sniffer needs titles without their padding, and no row shorter than one above it."""
+    # The first field always counts, because pandas and R leave their index unnamed.
+    widths = accumulate((_filled(cells[1:_SNIFFED_COLUMNS]) for _, cells in rows), max)
+    return int(sniffed("SkipRows", "".join("x" + ",x" * n + "\n" for n in widths), "delim=','"))
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(map(bool, map(str.strip, cells)))
+
+
+def _first_number(row: Row) -> int:
+    """Its position from 1, or 0. The sniffer's own HasHeader takes `NA,2,3` for names."""
+    return next((n for n, cell in enumerate(row[1], 1) if _NUMBER.fullmatch(cell)), 0)
 
 
 def records(body: Iterable[Batch], positions: Sequence[int]) -> Iterator[Batch]:

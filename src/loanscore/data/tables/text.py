@@ -3,11 +3,9 @@
 import csv
 import io
 import re
-import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -25,6 +23,7 @@ from loanscore.data.tables.rows import (
     is_blank,
     records,
 )
+from loanscore.data.tables.sniffer import sniffed
 from loanscore.errors import InputError
 
 MAX_LINE_CHARACTERS = 1_000_000
@@ -70,7 +69,8 @@ def text_source(path: Path, options: TableOptions) -> Source:
         sample = "".join(islice(filter(str.strip, lines), 2 * OPENING_ROWS))
     if not sample:
         raise InputError("it is empty.")
-    delimiter = options.delimiter or _sniffed_delimiter(sample)
+    lenient = "null_padding=true, strict_mode=false"  # Faulty rows are reported later.
+    delimiter = options.delimiter or sniffed("Delimiter", _MISLEADING.sub("x", sample), lenient)
     with _opened(path, options.encoding) as lines:
         header = find_header(_rows(lines, delimiter), options.header_row)
 
@@ -101,25 +101,6 @@ def _opened(path: Path, encoding: str) -> Iterator[_Lines]:
                 f'it is not {encoding} text. Save it as "CSV UTF-8", or set `encoding` '
                 '(Excel also writes "cp1252" and "utf-16").'
             ) from error
-
-
-@lru_cache(maxsize=1)
-def _sniffed_delimiter(sample: str) -> str:
-    import duckdb
-
-    offline = {"autoload_known_extensions": False, "autoinstall_known_extensions": False}
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={**offline}) as database:
-        copy = Path(folder, "sample.csv")
-        copy.write_text(_MISLEADING.sub("x", sample), encoding="utf-8", newline="")
-        # Lenient, because faulty rows are reported later. A bound parameter would import pandas.
-        quoted = str(copy).replace("'", "''")
-        query = (
-            f"FROM sniff_csv('{quoted}', all_varchar=true, null_padding=true, strict_mode=false)"
-        )
-        try:
-            return str(database.sql(query).fetchall()[0][0])
-        except duckdb.Error as error:
-            raise InputError("its fields cannot be told apart. Set `delimiter`.") from error
 
 
 def _rows(lines: Iterable[str], delimiter: str, first: int = 1) -> Iterator[Row]:
