@@ -38,16 +38,21 @@ class Layout(BaseModel):
     def names(self, width: int) -> list[str]:
         return [self.fields[position] for position in range(1, width + 1)]
 
+    @property
+    def id_position(self) -> int:
+        return next(position for position, name in self.fields.items() if name == "loan_id")
+
     def fits(self, row: Sequence[str]) -> bool:
-        if len(row) not in self.widths:
-            return False
-        id_position = self.names(len(row)).index("loan_id") + 1
-        patterns = self.signature | {id_position: LOAN_ID_PATTERNS[self.agency]}
-        return all(
-            re.fullmatch(pattern, row[position - 1])
+        return len(row) in self.widths and not self.misfits(row)
+
+    def misfits(self, row: Sequence[str]) -> list[int]:
+        """The positions of the fields that lack their form."""
+        patterns = {self.id_position: LOAN_ID_PATTERNS[self.agency]} | self.signature
+        return [
+            position
             for position, pattern in patterns.items()
-            if position <= len(row)
-        )
+            if position <= len(row) and not re.fullmatch(pattern, row[position - 1])
+        ]
 
 
 @cache

@@ -196,16 +196,38 @@ def test_files_saved_again_read_the_same(tmp_path, workspace, save):
         assert_frame_equal(found, expected)
 
 
-@pytest.mark.parametrize("separator", "|\t")
-@pytest.mark.parametrize("rate", ["6", "5,875"])
-def test_a_comma_that_may_mark_thousands_is_not_a_decimal_mark(
-    tmp_path, workspace, separator, rate
-):
-    loan = Loan(1, until=3, extra={age: {3: "241,000", 11: rate, 12: "0"} for age in range(4)})
+def with_amount(tmp_path, separator, amount, rate):
+    loan = Loan(1, until=3, extra={age: {3: amount, 11: rate, 12: "0"} for age in range(4)})
     write_lines(tmp_path / "raw/a.txt", origination_lines([loan]))
     (tmp_path / "raw/b.txt").write_bytes(resave(performance_lines([loan]), delimiter=separator))
-    with pytest.raises(GateError, match=r"balance_usd.* is not a number"):
-        ingest([tmp_path / "raw"], workspace)
+    return tmp_path / "raw"
+
+
+@pytest.mark.parametrize("separator", "|\t,;")
+@pytest.mark.parametrize(
+    ("amount", "rate", "expected"),
+    [
+        ("241,000", "6", (241_000, 6)),
+        ("$1,241,000.50", "5.875", (1_241_000.5, 5.875)),
+        ("241.000", "5,875", (241_000, 5.875)),
+        ("1.241.000,50", "6", (1_241_000.5, 6)),
+        ("241\u00a0000,50", "5,875", (241_000.5, 5.875)),
+        ("241.000", "5.875", (241, 5.875)),
+    ],
+)
+def test_amounts_may_mark_their_thousands(tmp_path, workspace, separator, amount, rate, expected):
+    store(workspace, with_amount(tmp_path, separator, amount, rate))
+    assert contents(workspace)[1]["balance_usd", "current_rate_pct"].rows() == [expected] * 4
+
+
+@pytest.mark.parametrize("separator", "|\t;")
+@pytest.mark.parametrize(
+    ("amount", "rate", "field"),
+    [("241,000", "5,875", "current_rate_pct"), ("24,10", "5.875", "balance_usd")],
+)
+def test_two_decimal_marks_are_refused(tmp_path, workspace, separator, amount, rate, field):
+    with pytest.raises(GateError, match=rf"{field}.* is not a number"):
+        ingest([with_amount(tmp_path, separator, amount, rate)], workspace)
 
 
 def test_a_numeric_id_saved_as_a_decimal_is_the_same_loan(tmp_path, workspace):

@@ -151,6 +151,7 @@ def with_header(lines):
 SAVED_AGAIN = {
     "continental": lambda lines: [x.replace("|", ";").replace(".", ",") for x in lines],
     "closing separator": lambda lines: [f"{x}|" for x in lines],
+    "empty first column": lambda lines: [f"|{x}" for x in lines],
     "row numbers": lambda lines: with_header(
         [f'"{n}",' + x.replace("|", ",") for n, x in enumerate(lines, 1)]
     ),
@@ -174,6 +175,53 @@ def test_a_real_origination_file_saved_by_pandas_in_the_continental_way(real_dat
     loans = pl.concat(iter_originations(tmp_path / "a.csv"))
     assert loans["note_rate_pct"].to_list() == table["orig_int_rt"].tolist()
     assert_frame_equal(loans, pl.concat(iter_originations(original)))
+
+
+FREDDIE_HEADER = (
+    "fico dt_first_pi flag_fthb dt_matr cd_msa mi_pct cnt_units occpy_sts cltv dti orig_upb ltv "
+    "orig_int_rt channel ppmt_pnlty amrtzn_type st prop_type zipcode id_loan loan_purpose "
+    "orig_loan_term cnt_borr seller_name servicer_name flag_sc"
+)
+ORIGINATIONS = [line.split("|")[:26] for line in origination_lines([Loan(1), Loan(2)])]
+
+
+def rearranged(rows, change):
+    return "".join(";".join(change(row)) + "\n" for row in rows)
+
+
+def ltv_for_dti(row):
+    return [*row[:9], row[11], row[10], row[9], *row[12:]]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [ltv_for_dti, reversed, lambda row: [*row[:4], "", *row[4:]], lambda row: [*row, "", ""]],
+    ids=["swapped", "reversed", "empty column", "empty last columns"],
+)
+def test_a_header_that_names_every_field_gives_their_order(saved, change):
+    clean = saved(rearranged(ORIGINATIONS, list), "clean.csv")
+    path = saved(rearranged([FREDDIE_HEADER.split(), *ORIGINATIONS], change))
+    assert_frame_equal(*(pl.concat(iter_originations(file)) for file in (path, clean)))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda row: [*row[:4], "", *row[4:]], "field 21 holds loan_id in place of purpose"),
+        (lambda row: [row[0], "2005-03", *row[2:]], "field 2 .* form of first_payment_month"),
+        (lambda row: row[:23], "that has 25 to 32 fields"),
+    ],
+)
+def test_scoring_an_altered_agency_file_says_what_differs(card, saved, change, cause):
+    with pytest.raises(InputError, match=f"resembles Freddie Mac origination.*{cause}") as error:
+        card.score(saved(rearranged(ORIGINATIONS, change)))
+    assert ORIGINATIONS[0][19] not in str(error.value)
+
+
+def test_a_header_that_names_only_some_fields_cannot_move_them(saved):
+    header = FREDDIE_HEADER.replace("flag_sc", "other").split()
+    with pytest.raises(InputError, match="field 10 holds ltv_pct in place of dti_pct"):
+        list(iter_originations(saved(rearranged([header, *ORIGINATIONS], ltv_for_dti))))
 
 
 def test_a_books_dates_may_be_day_numbers(saved, tmp_path):

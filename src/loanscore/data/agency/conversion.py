@@ -91,7 +91,7 @@ def _convert_file(file: AgencyFile, folder: Path, on_block: Callable[[], None]) 
         location=str(file.source.download.path.absolute().parent / file.source.name),
         content_hash=digest.hexdigest(),
         layout=file.layout_name,
-        width=file.width,
+        width=sum(name in file.layout.fields.values() for name in file.names),
         rows_in=counts.rows_in,
         rows_kept=counts.rows_kept,
         rows_quarantined=sum(reasons.values()),

@@ -20,6 +20,8 @@ FIRST_YEAR, LAST_YEAR = 1900, 2199
 MANY_ROWS = 20_000
 SAMPLED_ROWS = 1_000
 LONG_RUN = 10
+GROUPED = r"-?\$?[1-9]\d{{0,2}}({mark}\d{{3}})+"
+"""Whole dollars, with a mark between thousands."""
 
 
 def decode_originations(text: pl.DataFrame, layout: Layout, names: list[str]) -> pl.DataFrame:
@@ -45,6 +47,10 @@ def decode_performance(text: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         is_taken.scatter(unknown.filter(status.is_in(PROPERTY_TAKEN_STATUSES)), True)
     rows = rows.hstack([is_taken.alias("is_property_taken")])
     return _mend_fannie_balance(rows) if layout.agency == "fannie" else rows
+
+
+def is_amount(name: str) -> bool:
+    return name.endswith("_usd")
 
 
 def tidy_text(text: pl.Series) -> pl.Series:
@@ -118,6 +124,8 @@ def _numbers(text: pl.Series, rule: Rule) -> tuple[pl.Series, pl.Series | None]:
         # What is left is padded, or a code, or an integer written as 360.0, or wrong.
         left = (values.is_null() & text.is_not_null()).arg_true()
         tidied = _as_code(text.gather(left))
+        if is_amount(text.name):
+            tidied = _ungrouped(tidied)
         decimals = tidied.cast(pl.Float64, strict=False)
         numbers = decimals.cast(dtype, strict=False)
         is_number = (decimals.is_finite() & (numbers == decimals)).fill_null(False)
@@ -132,6 +140,13 @@ def _numbers(text: pl.Series, rule: Rule) -> tuple[pl.Series, pl.Series | None]:
         if (is_code := values == int(code)).any():
             values = values.set(is_code.fill_null(False), None)
     return values, is_unreadable
+
+
+def _ungrouped(amounts: pl.Series) -> pl.Series:
+    mark = r"[,'\u2019\s]"
+    is_grouped = amounts.str.contains(rf"^{GROUPED.format(mark=mark)}(\.\d+)?$")
+    plain = amounts.str.replace_all(mark, "").zip_with(is_grouped, amounts)
+    return plain.str.replace(r"^(-?)\$", "${1}")
 
 
 def _without_slashes(text: pl.Series) -> pl.Series:

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import PurePath
 
+from loanscore.data.agency.decoding import GROUPED, is_amount
+from loanscore.data.agency.headers import Rows, misplaced, named_columns
+from loanscore.data.agency.nearest import nearest_layout
 from loanscore.data.agency.sources import Source
 from loanscore.errors import InputError
-from loanscore.schemas.fields import recognise
 from loanscore.schemas.layout import Layout, layouts
 
 MAX_LINE_BYTES = 20_000
@@ -34,22 +36,23 @@ class AgencyFile:
     source: Source
     head: bytes
     layout_name: str
-    width: int
+    names: list[str]
+    """Of every column, in the file's order."""
     separator: str
     is_quoted: bool
     header_lines: int
     has_r_blanks: bool
     has_decimal_commas: bool
     extra_fields: tuple[int, int]
-    """Whether each line starts with a row number, and whether it ends with a separator."""
+    """Whether each line starts with a row number or a separator, and whether it ends with one."""
 
     @property
     def layout(self) -> Layout:
         return layouts()[self.layout_name]
 
     @property
-    def names(self) -> list[str]:
-        return self.layout.names(self.width)
+    def width(self) -> int:
+        return len(self.names)
 
     def as_published(self, data: bytes) -> bytes:
         """Whole lines as the agencies write them: pipes, points, no quotes, Unix line ends."""
@@ -65,10 +68,11 @@ class AgencyFile:
         elif self.separator != "|":
             data = data.replace(self.separator.encode(), b"|")
         if self.has_decimal_commas:
+            data = re.sub(rb"\.(?=\d{3}\D)(?<=\d\.)", b"", data)
             data = re.sub(rb",(?=\d)(?<=\d,)", b".", data)
         is_numbered, is_closed = self.extra_fields
         if is_numbered:
-            data = re.sub(rb"(?m)^\d+\|", b"", data)
+            data = re.sub(rb"(?m)^\d*\|", b"", data)
         return data.replace(b"|\n", b"\n") if is_closed else data
 
 
@@ -77,58 +81,71 @@ def recognise_source(source: Source) -> AgencyFile | None:
     head = source.read_lines(HEAD_BYTES, MAX_LINE_BYTES)
     text = head.removeprefix(codecs.BOM_UTF8).decode(errors="replace")
     lines = text.split("\n")[:HEAD_ROWS]
-    widest = 0
+    widest: tuple[Rows, Rows] = [], [[]]
     for separator in SEPARATORS:
         is_quoted = separator != "|" or any('|"' in line or line[:1] == '"' for line in lines)
         rows = [split_line(line, separator, is_quoted) for line in lines]
         header_lines = next((i for i, row in enumerate(rows) if _has_number(row)), len(rows))
-        data = [row for row in rows[header_lines:] if "".join(row).strip()]
-        if not data:
+        written = [row for row in rows[header_lines:] if "".join(row).strip()]
+        if not written:
             continue
-        fields = {field.strip() for row in data for field in row}
-        data = [[_as_published(field) for field in row] for row in data]
+        headers = [row for row in rows[:header_lines] if "".join(row).strip()]
+        data = [[_as_published(field) for field in row] for row in written]
         width, count = Counter(map(len, data)).most_common(1)[0]
-        if 2 * count > len(data):
-            widest = max(widest, width)
-        if found := _layout_of(rows[:header_lines], data):
+        if 2 * count > len(data) and width > len(widest[1][0]):
+            widest = headers, [row for row in data if len(row) == width]
+        if found := _layout_of(headers, data):
+            layout_name, names, extra = found
+            cells = {
+                (name, field.strip())
+                for row in written
+                if len(row) == len(names) + sum(extra)
+                for name, field in zip(names, row[extra[0] :], strict=False)
+            }
             return AgencyFile(
                 source=source,
                 head=head,
-                layout_name=found[0],
-                width=found[1],
+                layout_name=layout_name,
+                names=names,
                 separator=separator,
                 is_quoted=is_quoted,
                 header_lines=header_lines,
-                has_r_blanks=R_BLANK in fields,
-                has_decimal_commas=_has_decimal_commas(fields, separator),
-                extra_fields=found[2],
+                has_r_blanks=any(field == R_BLANK for _, field in cells),
+                has_decimal_commas={_decimal_mark(*cell) for cell in cells} - {""} == {","},
+                extra_fields=extra,
             )
-    _refuse_data(source.name, head, lines, widest)
+    _refuse_data(source.name, head, lines, *widest)
     return None
 
 
-def _has_decimal_commas(fields: set[str], separator: str) -> bool:
-    """241,000 alone proves nothing, except where semicolons show the spreadsheet's locale."""
-    marked = [field for field in fields if re.fullmatch(r"\d+[.,]\d+", field)]
-    if not marked or any("." in field for field in marked):
-        return False
-    return separator == ";" or not all(re.fullmatch(r"[1-9]\d{0,2},\d{3}", f) for f in marked)
+def _decimal_mark(name: str, field: str) -> str:
+    """The one that a field shows, if any. Dollars have no third decimal, so 241,000 shows "."."""
+    if not (marked := re.fullmatch(r"-?\$?\d[\d.,'\u2019\s]*?([.,])\d+", field)):
+        return ""
+    if is_amount(name) and re.fullmatch(GROUPED.format(mark=f"[{marked[1]}]"), field):
+        return "." if marked[1] == "," else ","
+    return marked[1]
 
 
-def _layout_of(
-    headers: list[list[str]], data: list[list[str]]
-) -> tuple[str, int, tuple[int, int]] | None:
-    """Its name, the number of its fields, and the extra ones that a program has put around them."""
+def _layout_of(headers: Rows, data: Rows) -> tuple[str, list[str], tuple[int, int]] | None:
+    """Its name, its columns' fields, and the extra ones that a program has put around them."""
     counted = [int(row[0]) for row in data if row[0].isdecimal() and len(row[0]) < 10]
     # R and pandas write row numbers, which never repeat.
-    is_numbered = len(set(counted)) == len(data)
+    is_opened = len(set(counted)) == len(data) or not any(row[0] for row in data)
     is_closed = not any(row[-1] for row in data)
-    for before, after in product(range(1 + is_numbered), range(1 + is_closed)):
-        titles, rows = ([r[before : len(r) - after] for r in part] for part in (headers, data))
-        for name, layout in layouts().items():
-            fitting = Counter(len(row) for row in rows if layout.fits(row))
-            if 4 * fitting.total() >= len(rows) and _headers_agree(titles, layout):
-                return name, fitting.most_common(1)[0][0], (before, after)
+    trimmed = {
+        (before, after): [[r[before : len(r) - after] for r in part] for part in (headers, data)]
+        for before, after in product(range(1 + is_opened), range(1 + is_closed))
+    }
+    trials = list(product(trimmed.items(), layouts().items()))
+    for (extra, (titles, rows)), (name, layout) in trials:
+        if titles and not extra[1] and (names := named_columns(titles[-1], rows, layout)):
+            return name, names, extra
+    for (extra, (titles, rows)), (name, layout) in trials:
+        fitting = Counter(len(row) for row in rows if layout.fits(row))
+        # A table with the same fields in another order must not be read by position.
+        if 4 * fitting.total() >= len(rows) and not misplaced(titles, layout):
+            return name, layout.names(fitting.most_common(1)[0][0]), extra
     return None
 
 
@@ -148,20 +165,7 @@ def _has_number(row: list[str]) -> bool:
     return any(_as_published(field).isdigit() for field in row)
 
 
-def _headers_agree(headers: list[list[str]], layout: Layout) -> bool:
-    """A table with the same fields in another order must not be read by position."""
-    if layout.holds != ("origination",):
-        return True
-    return all(
-        field.name == layout.fields[position]
-        for header in headers
-        if len(header) in layout.widths
-        for position, field in enumerate(map(recognise, header), start=1)
-        if field
-    )
-
-
-def _refuse_data(name: str, head: bytes, lines: list[str], width: int) -> None:
+def _refuse_data(name: str, head: bytes, lines: list[str], headers: Rows, rows: Rows) -> None:
     path = PurePath(name.lower().removesuffix(".gz"))
     is_text = path.suffix in (".txt", ".csv", ".tsv", ".dat")
     if path.name.startswith(("readme", "licen")):
@@ -174,9 +178,10 @@ def _refuse_data(name: str, head: bytes, lines: list[str], width: int) -> None:
         raise UnknownLayoutError(f'{name} has old Macintosh line ends. Save it as "CSV UTF-8".')
     if is_text and max(map(len, lines)) > MAX_LINE_BYTES:
         raise UnknownLayoutError(f"{name} has a line of more than {MAX_LINE_BYTES:,} bytes.")
-    width = max(width, lines[0].count("|") + 1)
+    width = max(len(rows[0]), lines[0].count("|") + 1)
     if width >= MIN_DATA_FIELDS and b"\0" not in head:
         raise UnknownLayoutError(
             f"{name} has an unknown layout: its rows have {width} fields, and do not match "
             "any file of Freddie Mac or Fannie Mae in number, order and form."
+            + nearest_layout(headers, rows)
         )

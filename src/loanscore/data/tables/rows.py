@@ -9,6 +9,7 @@ from itertools import accumulate, islice
 
 import polars as pl
 
+from loanscore.data.agency.nearest import nearest_layout
 from loanscore.data.tables.sniffer import sniffed
 from loanscore.data.tables.spellings import DecimalPoint
 from loanscore.errors import InputError
@@ -75,9 +76,10 @@ def find_header(rows: Iterable[Row], header_row: int | None) -> Row:
     typical = sorted(counts)[len(counts) * 3 // 4]
     full = next(row for row, count in zip(opening, counts, strict=True) if 2 * count > typical)
     if position := _first_number(full):
+        alike = [list(cells) for _, cells in opening if len(cells) == len(full[1])]
         raise InputError(
             f"row {full[0]} should name the columns, but its field {position} is a number or a "
-            "date. Add a header, or set `header_row`."
+            f"date. Add a header, or set `header_row`.{nearest_layout([], alike)}"
         )
     if full != (header := opening[place]):
         raise InputError(f"row {full[0]} or row {header[0]} may be its header. Set `header_row`.")
