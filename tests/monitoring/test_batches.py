@@ -85,7 +85,7 @@ def test_a_huge_vintages_tally_is_bounded_and_near_the_exact_one(monkeypatch):
     assert ks(counts) == pytest.approx(exact, abs=1e-4)
 
 
-def test_a_table_gets_its_macro_fields_as_in_scoring(monitor, tmp_path):
+def test_a_table_gets_its_macro_fields_as_in_scoring(monitor, in_small_batches, tmp_path):
     from loanscore.data.simulator.macro import simulate_macro
 
     settings = {"macro": {"paths": [str(simulate_macro(tmp_path / "macro", "2013-03"))]}}
@@ -98,6 +98,12 @@ def test_a_table_gets_its_macro_fields_as_in_scoring(monitor, tmp_path):
     assert row["mean_pd"] == pytest.approx(card.predict(late, settings=settings).mean())
     with pytest.raises(InputError, match="--macro"):
         monitor(card, late)
+    in_small_batches()
+    dated_last = late.with_columns(pl.when(pl.row_index() > 3_000).then("first_payment_month"))
+    row = monitor(card, dated_last, settings, workspace=tmp_path / "other")["2007Q1"]
+    assert row["mean_pd"] == pytest.approx(card.predict(dated_last, settings=settings).mean())
+    with pytest.raises(InputError, match="blank in 'first_payment_month'"):
+        monitor(card, dated_last.head(3_000), settings, workspace=tmp_path / "third")
 
 
 def test_a_unit_is_judged_on_each_whole_vintage(card, monitor, later, in_small_batches, tmp_path):

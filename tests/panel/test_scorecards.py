@@ -53,7 +53,7 @@ def test_nothing_after_origination_enters_an_origination_scorecard(panel):
         loanscore.build_scorecard(table, settings={"model": {"formula": "future_rate_gap_pct"}})
 
 
-def test_macro_fields_are_added_for_building_and_for_scoring(lake, economy, tmp_path):
+def test_macro_fields_are_added_for_building_and_for_scoring(lake, economy, tmp_path, monkeypatch):
     loans = label_loans(lake, LabelSettings()).collect()
     macro = {"macro": {"paths": [str(simulate_macro(tmp_path))]}}
     formula = {"model": {"formula": "fico + house_price_growth_pct + local_unemployment_pct"}}
@@ -65,6 +65,16 @@ def test_macro_fields_are_added_for_building_and_for_scoring(lake, economy, tmp_
     blank = pl.lit(None, pl.Date)
     undated = loans[:2].with_columns(origination_month=blank, first_payment_month=blank)
     among_others = card.predict(pl.concat([undated, loans]), macro)[:2]
-    assert card.predict(undated, macro) == pytest.approx(among_others)
+    assert card.predict(undated[0], macro) == pytest.approx(among_others[:1])
+    assert "local_unemployment_pct: missing" in card.score(undated[0], macro)["flags"][0]
+    monkeypatch.setattr("loanscore.data.tables.rows.BATCH_ROWS", 2)
+    pl.concat([undated, loans[:2], undated]).write_csv(tmp_path / "some.csv")
+    assert card.predict(tmp_path / "some.csv", macro) == pytest.approx(
+        [*among_others, *expected[:2], *among_others]
+    )
+    pl.concat([undated] * 3).write_csv(tmp_path / "none.csv")
+    for data in (undated, tmp_path / "none.csv"):
+        with pytest.raises(InputError, match=r"all [26] loans are blank in 'origination_month'"):
+            card.predict(data, macro)
     with pytest.raises(InputError, match=r"needs local_unemployment_pct.*--macro"):
         card.predict(loans)

@@ -1,6 +1,6 @@
 """Add to loans the macro fields that were published by the time each was made."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 
 import polars as pl
@@ -10,7 +10,12 @@ from loanscore.conf.settings import Settings
 from loanscore.conf.table_files import TableOptions
 from loanscore.data.macro import Macro, read_macro
 from loanscore.data.macro.files import macro_files
-from loanscore.data.macro.origination import LOAN_COLUMNS, ORIGINATION_FIELDS, published_fields
+from loanscore.data.macro.origination import (
+    DATE_LAGS,
+    LOAN_COLUMNS,
+    ORIGINATION_FIELDS,
+    published_fields,
+)
 from loanscore.errors import InputError
 from loanscore.scorecard.columns import find, model_names, their_names, translated
 
@@ -38,6 +43,36 @@ def with_macro_fields(
     table: TableSettings = _CANONICAL,
 ) -> pl.DataFrame:
     """With those among `needed` that the loans lack, or with all that the macro files allow."""
+    (found,) = batches_with_macro_fields([loans], settings, needed, table)
+    return found
+
+
+def batches_with_macro_fields(
+    batches: Iterable[pl.DataFrame],
+    settings: Settings,
+    needed: Collection[str] | None = None,
+    table: TableSettings = _CANONICAL,
+) -> Iterator[pl.DataFrame]:
+    """Loans of which none has a date are refused after the last batch."""
+    rows, is_dated, dates = 0, False, list[str]()
+    for loans in batches:
+        extended = _extended(loans, settings, needed, table)
+        if extended.width > loans.width and not is_dated:
+            sources = macro_sources(loans.columns, table)
+            dates = [sources[name] for name in DATE_LAGS if name in sources]
+            rows, is_dated = rows + loans.height, any(loans[name].count() for name in dates)
+        yield extended
+    # One loan cannot show that a column was lost. It is flagged, as it would be among others.
+    if rows > 1 and not is_dated:
+        raise InputError(
+            f"Macro fields need each loan's date, but all {rows:,} loans are blank in "
+            f"{' and '.join(map(repr, dates))}."
+        )
+
+
+def _extended(
+    loans: pl.DataFrame, settings: Settings, needed: Collection[str] | None, table: TableSettings
+) -> pl.DataFrame:
     wanted = lacking_macro_fields(
         ORIGINATION_FIELDS if needed is None else needed, loans.columns, table
     )

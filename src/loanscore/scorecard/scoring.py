@@ -22,7 +22,11 @@ from loanscore.scorecard.inputs import (
     table_settings,
     unchecked_inputs,
 )
-from loanscore.scorecard.macro_fields import lacking_macro_fields, macro_sources, with_macro_fields
+from loanscore.scorecard.macro_fields import (
+    batches_with_macro_fields,
+    lacking_macro_fields,
+    macro_sources,
+)
 from loanscore.scorecard.table_reading import (
     blamed_on,
     columns_of,
@@ -127,11 +131,9 @@ class Scorer:
         if is_agency_path(data):
             from loanscore.data.agency.originations import iter_originations
 
-            for loans in iter_originations(data):
+            for loans in batches_with_macro_fields(iter_originations(data), self._settings, needed):
                 require_fields(card, loans["agency"].drop_nulls().unique())
-                inputs = unchecked_inputs(
-                    card.equation, with_macro_fields(loans, self._settings, needed)
-                )
+                inputs = unchecked_inputs(card.equation, loans)
                 units.see(inputs)
                 yield {"id": loans["loan_id"], "fault": loans["row_fault"]}, inputs
             units.finish()
@@ -155,10 +157,8 @@ class Scorer:
                 frames = iter_table(Path(data), with_text(options, texts + ids), columns=wanted)
             else:
                 frames = iter([read_data(data, with_text(options, texts), wanted)])
-            for frame in frames:
-                inputs = unchecked_inputs(
-                    card.equation, with_macro_fields(frame, self._settings, needed, table), table
-                )
+            for frame in batches_with_macro_fields(frames, self._settings, needed, table):
+                inputs = unchecked_inputs(card.equation, frame, table)
                 units.see(inputs)
                 yield ({"id": frame[id_column]} if id_column else {}), inputs
             units.finish()

@@ -19,6 +19,8 @@ LOAN_COLUMNS = (
     "origination_month", "first_payment_month", "note_rate_pct", "term_months", "zip3", "msa",
     "state",
 )  # fmt: skip
+DATE_LAGS = {"origination_month": 0, "first_payment_month": FIRST_PAYMENT_LAG_MONTHS}
+"""The columns that can date a loan, and how long after it was made each falls."""
 GROWTH_MONTHS = 24
 
 # How old a month must be for its figure to be out on the first day of the present one.
@@ -33,11 +35,10 @@ def published_fields(
     """Those of `ORIGINATION_FIELDS` whose series are given, a row for each loan."""
     if not macro.grids:
         return pl.DataFrame(height=loans.height)
-    lags = {"origination_month": 0, "first_payment_month": FIRST_PAYMENT_LAG_MONTHS}
     dated = [
-        months_in(loans[n]) - lag for n, lag in lags.items() if n in loans and loans[n].count()
+        months_in(loans[n]) - lag for n, lag in DATE_LAGS.items() if n in loans and loans[n].count()
     ]
-    if lags.keys().isdisjoint(loans.columns):
+    if DATE_LAGS.keys().isdisjoint(loans.columns):
         raise InputError("Macro fields need an origination_month or a first_payment_month.")
     made = loans.with_columns(made=pl.coalesce(*dated, 0))["made"].to_numpy()
     places, found = places or macro.places(loans), {}

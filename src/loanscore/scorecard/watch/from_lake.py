@@ -28,7 +28,11 @@ from loanscore.sampling.keys import id_keys
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import locate_inputs
 from loanscore.scorecard.loans import WEIGHT, Keying, Loans
-from loanscore.scorecard.macro_fields import lacking_macro_fields, macro_sources, with_macro_fields
+from loanscore.scorecard.macro_fields import (
+    batches_with_macro_fields,
+    lacking_macro_fields,
+    macro_sources,
+)
 from loanscore.scorecard.provenance import digest
 from loanscore.scorecard.watch.course import TIMING, CourseTotals
 from loanscore.scorecard.watch.history import Entry, History
@@ -173,10 +177,9 @@ def _unseen_loans(
         bad_age(label).alias(BAD_AGE),
         *(label_at(label, age).alias(bad_by(age)) for age in ages),
     )
-    for frame in chosen.collect_batches(chunk_size=BATCH_LOANS):
-        frame = frame.filter(~card.fitted.in_batch(id_keys(frame["loan_id"])))
-        if frame.height:
-            yield with_macro_fields(frame, settings, names)
+    frames = chosen.collect_batches(chunk_size=BATCH_LOANS)
+    unseen = (frame.filter(~card.fitted.in_batch(id_keys(frame["loan_id"]))) for frame in frames)
+    yield from batches_with_macro_fields(filter(len, unseen), settings, names)
 
 
 def _age_reached(rows: pl.LazyFrame) -> int:

@@ -15,6 +15,7 @@ from loanscore.scorecard.columns import find, locate_inputs, model_names
 from loanscore.scorecard.grading import later_batch, require_own_rate
 from loanscore.scorecard.inputs import table_settings, unchecked_inputs
 from loanscore.scorecard.loans import IS_BAD, VINTAGE, WEIGHT, Loans
+from loanscore.scorecard.macro_fields import batches_with_macro_fields
 from loanscore.scorecard.table_loans import mapped, role_columns
 from loanscore.scorecard.table_reading import blamed_on, columns_of, iter_for_inputs
 from loanscore.scorecard.target import Target
@@ -90,7 +91,7 @@ def _batches(card: Scorecard, path: Path, settings: Settings) -> Iterator[Loans]
     has_target = settings.table.target or table.amounts or find(target, names)
     blank = [] if has_target else [pl.lit(None, pl.Int8).alias(target)]
     card, done = card.model_copy(update={"target": _target(card, path, settings)}), 0
-    raws = iter_for_inputs(path, settings, table, card.equation.inputs)
+    raws = _raw_batches(card, path, settings, table)
     for raw in [pl.concat(raws)] if _needs_all_rows(card, given) else raws:
         try:
             loans = later_batch(card, raw.with_columns(blank), settings)
@@ -104,6 +105,15 @@ def _batches(card: Scorecard, path: Path, settings: Settings) -> Iterator[Loans]
             )
         done += raw.height
         yield loans
+
+
+def _raw_batches(
+    card: Scorecard, path: Path, settings: Settings, table: TableSettings
+) -> Iterator[pl.DataFrame]:
+    """Macro fields are added here, because only the whole file shows whether it has dates."""
+    raws = iter_for_inputs(path, settings, table, inputs := card.equation.inputs)
+    with blamed_on(path):
+        yield from batches_with_macro_fields(raws, settings, [v.name for v in inputs], table)
 
 
 def _needs_all_rows(card: Scorecard, columns: list[str]) -> bool:
