@@ -148,9 +148,16 @@ def with_header(lines):
     return [",".join(f"field{n}" for n in range(lines[0].count(",") + 1)), *lines]
 
 
+def grouped(line, mark):
+    """As a spreadsheet does to every number, months and area codes included."""
+    return re.sub(r"(?<=\|)([1-9]\d\d?\d?)(?=\d{3}\b)", rf"\1{mark}", line)
+
+
 SAVED_AGAIN = {
     "continental": lambda lines: [x.replace("|", ";").replace(".", ",") for x in lines],
     "closing separator": lambda lines: [f"{x}|" for x in lines],
+    "thousands": lambda lines: [grouped(x, ",") for x in lines],
+    "continental thousands": lambda lines: [grouped(x.replace(".", ","), ".") for x in lines],
     "empty first column": lambda lines: [f"|{x}" for x in lines],
     "row numbers": lambda lines: with_header(
         [f'"{n}",' + x.replace("|", ",") for n, x in enumerate(lines, 1)]
@@ -164,8 +171,8 @@ def test_agency_files_saved_again_give_the_same_loans(tmp_path, form):
     for name, lines in (("orig", origination_lines(loans)), ("perf", performance_lines(loans))):
         write_lines(tmp_path / "raw" / f"{name}.csv", SAVED_AGAIN[form](lines))
     store(workspace := Workspace(tmp_path / "w"), tmp_path / "raw")
-    found = labelled(workspace)["fico", "note_rate_pct", "zip3", "is_bad"]
-    assert found.rows() == [(720, 5.875, "021", is_bad) for is_bad in (0, 1, 0)]
+    found = labelled(workspace)["fico", "note_rate_pct", "zip3", "msa", "is_bad"]
+    assert found.rows() == [(720, 5.875, "021", "14454", is_bad) for is_bad in (0, 1, 0)]
 
 
 def test_a_real_origination_file_saved_by_pandas_in_the_continental_way(real_data, tmp_path):

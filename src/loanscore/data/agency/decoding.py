@@ -21,7 +21,8 @@ MANY_ROWS = 20_000
 SAMPLED_ROWS = 1_000
 LONG_RUN = 10
 GROUPED = r"-?\$?[1-9]\d{{0,2}}({mark}\d{{3}})+"
-"""Whole dollars, with a mark between thousands."""
+"""A whole number, with a mark between thousands."""
+_THOUSANDS_MARK = r"[,'\u2019\s]"
 
 
 def decode_originations(text: pl.DataFrame, layout: Layout, names: list[str]) -> pl.DataFrame:
@@ -49,8 +50,15 @@ def decode_performance(text: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     return _mend_fannie_balance(rows) if layout.agency == "fannie" else rows
 
 
-def is_amount(name: str) -> bool:
-    return name.endswith("_usd")
+def may_be_grouped(name: str) -> bool:
+    """Only a percentage has a third decimal. In amounts, months and codes, ",000" is thousands."""
+    return not name.endswith("_pct")
+
+
+def ungrouped(value: str) -> str:
+    if re.fullmatch(GROUPED.format(mark=_THOUSANDS_MARK) + r"(\.\d+)?", value):
+        value = re.sub(_THOUSANDS_MARK, "", value)
+    return re.sub(r"^(-?)\$(?=\d)", r"\1", value)
 
 
 def tidy_text(text: pl.Series) -> pl.Series:
@@ -124,8 +132,8 @@ def _numbers(text: pl.Series, rule: Rule) -> tuple[pl.Series, pl.Series | None]:
         # What is left is padded, or a code, or an integer written as 360.0, or wrong.
         left = (values.is_null() & text.is_not_null()).arg_true()
         tidied = _as_code(text.gather(left))
-        if is_amount(text.name):
-            tidied = _ungrouped(tidied)
+        if may_be_grouped(text.name):
+            tidied = _by_distinct(tidied, ungrouped)
         decimals = tidied.cast(pl.Float64, strict=False)
         numbers = decimals.cast(dtype, strict=False)
         is_number = (decimals.is_finite() & (numbers == decimals)).fill_null(False)
@@ -140,13 +148,6 @@ def _numbers(text: pl.Series, rule: Rule) -> tuple[pl.Series, pl.Series | None]:
         if (is_code := values == int(code)).any():
             values = values.set(is_code.fill_null(False), None)
     return values, is_unreadable
-
-
-def _ungrouped(amounts: pl.Series) -> pl.Series:
-    mark = r"[,'\u2019\s]"
-    is_grouped = amounts.str.contains(rf"^{GROUPED.format(mark=mark)}(\.\d+)?$")
-    plain = amounts.str.replace_all(mark, "").zip_with(is_grouped, amounts)
-    return plain.str.replace(r"^(-?)\$", "${1}")
 
 
 def _without_slashes(text: pl.Series) -> pl.Series:
@@ -172,7 +173,7 @@ def _categories(text: pl.Series, rule: Rule, layout: Layout) -> pl.Series:
     digits = {"zip3": layout.zip_digits, "msa": 5, "zero_balance_code": 2}.get(text.name, 0)
 
     def level(value: str) -> str | None:
-        value = " ".join(value.split()).upper()
+        value = ungrouped(" ".join(value.split()).upper())
         if re.fullmatch(r"\d+(\.0*)?", value):
             value = value.partition(".")[0].zfill(digits)
         if text.name == "zip3":

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import PurePath
 
-from loanscore.data.agency.decoding import GROUPED, is_amount
+from loanscore.data.agency.decoding import GROUPED, may_be_grouped, ungrouped
 from loanscore.data.agency.headers import Rows, misplaced, named_columns
 from loanscore.data.agency.nearest import nearest_layout
 from loanscore.data.agency.sources import Source
@@ -119,10 +119,10 @@ def recognise_source(source: Source) -> AgencyFile | None:
 
 
 def _decimal_mark(name: str, field: str) -> str:
-    """The one that a field shows, if any. Dollars have no third decimal, so 241,000 shows "."."""
+    """The one that a field shows, if any. An amount of 241,000 shows that it is the point."""
     if not (marked := re.fullmatch(r"-?\$?\d[\d.,'\u2019\s]*?([.,])\d+", field)):
         return ""
-    if is_amount(name) and re.fullmatch(GROUPED.format(mark=f"[{marked[1]}]"), field):
+    if may_be_grouped(name) and re.fullmatch(GROUPED.format(mark=f"[{marked[1]}]"), field):
         return "." if marked[1] == "," else ","
     return marked[1]
 
@@ -158,7 +158,9 @@ def split_line(line: str, separator: str, is_quoted: bool) -> list[str]:
 
 
 def _as_published(field: str) -> str:
-    return "" if field == R_BLANK else field.strip().removesuffix(".0")
+    """Near enough to tell a layout by."""
+    field = "" if field == R_BLANK else field.strip().removesuffix(".0")
+    return field if field.isalnum() else ungrouped(field.replace(".", ","))
 
 
 def _has_number(row: list[str]) -> bool:
