@@ -23,6 +23,7 @@ LONG_RUN = 10
 GROUPED = r"-?\$?[1-9]\d{{0,2}}({mark}\d{{3}})+"
 """A whole number, with a mark between thousands."""
 _THOUSANDS_MARK = r"[,'\u2019\s]"
+_GROUPED_NUMBER = re.compile(GROUPED.format(mark=_THOUSANDS_MARK) + r"(\.\d+)?")
 
 
 def decode_originations(text: pl.DataFrame, layout: Layout, names: list[str]) -> pl.DataFrame:
@@ -56,9 +57,9 @@ def may_be_grouped(name: str) -> bool:
 
 
 def ungrouped(value: str) -> str:
-    if re.fullmatch(GROUPED.format(mark=_THOUSANDS_MARK) + r"(\.\d+)?", value):
+    if _GROUPED_NUMBER.fullmatch(value):
         value = re.sub(_THOUSANDS_MARK, "", value)
-    return re.sub(r"^(-?)\$(?=\d)", r"\1", value)
+    return value.replace("$", "", 1) if value.startswith(("$", "-$")) else value
 
 
 def tidy_text(text: pl.Series) -> pl.Series:

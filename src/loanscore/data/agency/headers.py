@@ -8,10 +8,12 @@ Rows = list[list[str]]
 
 def named_columns(header: list[str], rows: Rows, layout: Layout) -> list[str] | None:
     """Each column's field, if the header names all of the layout's, and adds only empty ones."""
+    if sum(map(bool, map(str.strip, header))) not in layout.widths:
+        return None
     own = {name_key(name): name for name in layout.fields.values()}
     names = [own.get(name_key(title)) or _field(title) for title in header]
     found = [name for name, title in zip(names, header, strict=True) if title.strip()]
-    if len(found) not in layout.widths or set(found) != set(usual := layout.names(len(found))):
+    if set(found) != set(usual := layout.names(len(found))):
         return None
     whole = [row for row in rows if len(row) == len(header)]
     if any(row[place] for row in whole for place, name in enumerate(names) if not name):

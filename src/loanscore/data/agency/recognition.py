@@ -101,6 +101,7 @@ def recognise_source(source: Source) -> AgencyFile | None:
                 for row in written
                 if len(row) == len(names) + sum(extra)
                 for name, field in zip(names, row[extra[0] :], strict=False)
+                if field
             }
             return AgencyFile(
                 source=source,
@@ -160,7 +161,7 @@ def split_line(line: str, separator: str, is_quoted: bool) -> list[str]:
 def _as_published(field: str) -> str:
     """Near enough to tell a layout by."""
     field = "" if field == R_BLANK else field.strip().removesuffix(".0")
-    return field if field.isalnum() else ungrouped(field.replace(".", ","))
+    return field if not field or field.isalnum() else ungrouped(field.replace(".", ","))
 
 
 def _has_number(row: list[str]) -> bool:
