@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from loanscore.conf.modelling import TableSettings
 from loanscore.conf.settings import Settings
 from loanscore.data.tables import iter_table
 from loanscore.errors import InputError
@@ -23,7 +22,11 @@ from loanscore.scorecard.inputs import (
     table_settings,
     unchecked_inputs,
 )
-from loanscore.scorecard.macro_fields import lacking_macro_fields, macro_sources, with_macro_fields
+from loanscore.scorecard.macro_fields import (
+    batches_with_macro_fields,
+    lacking_macro_fields,
+    macro_sources,
+)
 from loanscore.scorecard.reading_plan import with_text
 from loanscore.scorecard.table_reading import (
     blamed_on,
@@ -133,10 +136,12 @@ class Scorer:
     def _of_agency(self, path: Path) -> Iterator[_Batch]:
         from loanscore.data.agency.originations import iter_originations
 
-        for loans in iter_originations(path):
+        for loans in batches_with_macro_fields(
+            iter_originations(path), self._settings, self._needed
+        ):
             require_fields(self._card, loans["agency"].drop_nulls().unique())
             extras = {"id": loans["loan_id"], "fault": loans["row_fault"]}
-            yield extras, self._inputs(loans, TableSettings())
+            yield extras, unchecked_inputs(self._card.equation, loans)
 
     def _of_table(self, data: Any, with_id: bool) -> Iterator[_Batch]:
         table, columns = self._table, columns_of(data, self._settings.files)
@@ -156,12 +161,9 @@ class Scorer:
             frames = iter_table(Path(data), with_text(options, texts + ids), columns=wanted)
         else:
             frames = iter([read_data(data, with_text(options, texts), wanted)])
-        for frame in frames:
-            yield ({"id": frame[id_column]} if id_column else {}), self._inputs(frame, table)
-
-    def _inputs(self, loans: pl.DataFrame, table: TableSettings) -> pl.DataFrame:
-        whole = with_macro_fields(loans, self._settings, self._needed, table)
-        return unchecked_inputs(self._card.equation, whole, table)
+        for frame in batches_with_macro_fields(frames, self._settings, self._needed, table):
+            extras = {"id": frame[id_column]} if id_column else {}
+            yield extras, unchecked_inputs(self._card.equation, frame, table)
 
     def _id_column(self, columns: list[str]) -> str | None:
         source = their_names(columns, self._table)

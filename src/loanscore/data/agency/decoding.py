@@ -20,6 +20,10 @@ FIRST_YEAR, LAST_YEAR = 1900, 2199
 MANY_ROWS = 20_000
 SAMPLED_ROWS = 1_000
 LONG_RUN = 10
+GROUPED = r"-?\$?[1-9]\d{{0,2}}({mark}\d{{3}})+"
+"""A whole number, with a mark between thousands."""
+_THOUSANDS_MARK = r"[,'\u2019\s]"
+_GROUPED_NUMBER = re.compile(GROUPED.format(mark=_THOUSANDS_MARK) + r"(\.\d+)?")
 
 
 def decode_originations(text: pl.DataFrame, layout: Layout, names: list[str]) -> pl.DataFrame:
@@ -45,6 +49,17 @@ def decode_performance(text: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         is_taken.scatter(unknown.filter(status.is_in(PROPERTY_TAKEN_STATUSES)), True)
     rows = rows.hstack([is_taken.alias("is_property_taken")])
     return _mend_fannie_balance(rows) if layout.agency == "fannie" else rows
+
+
+def may_be_grouped(name: str) -> bool:
+    """Only a percentage has a third decimal. In amounts, months and codes, ",000" is thousands."""
+    return not name.endswith("_pct")
+
+
+def ungrouped(value: str) -> str:
+    if _GROUPED_NUMBER.fullmatch(value):
+        value = re.sub(_THOUSANDS_MARK, "", value)
+    return value.replace("$", "", 1) if value.startswith(("$", "-$")) else value
 
 
 def tidy_text(text: pl.Series) -> pl.Series:
@@ -118,6 +133,8 @@ def _numbers(text: pl.Series, rule: Rule) -> tuple[pl.Series, pl.Series | None]:
         # What is left is padded, or a code, or an integer written as 360.0, or wrong.
         left = (values.is_null() & text.is_not_null()).arg_true()
         tidied = _as_code(text.gather(left))
+        if may_be_grouped(text.name):
+            tidied = _by_distinct(tidied, ungrouped)
         decimals = tidied.cast(pl.Float64, strict=False)
         numbers = decimals.cast(dtype, strict=False)
         is_number = (decimals.is_finite() & (numbers == decimals)).fill_null(False)
@@ -157,7 +174,7 @@ def _categories(text: pl.Series, rule: Rule, layout: Layout) -> pl.Series:
     digits = {"zip3": layout.zip_digits, "msa": 5, "zero_balance_code": 2}.get(text.name, 0)
 
     def level(value: str) -> str | None:
-        value = " ".join(value.split()).upper()
+        value = ungrouped(" ".join(value.split()).upper())
         if re.fullmatch(r"\d+(\.0*)?", value):
             value = value.partition(".")[0].zfill(digits)
         if text.name == "zip3":
