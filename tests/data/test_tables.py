@@ -204,6 +204,7 @@ def test_a_doubt_is_refused_and_the_named_setting_settles_it(read, values, messa
         ("a;b;c\n1,5;2\n4,5;6\n", "row 2 has 2 fields"),
         ('a,b\n1,"open\n2,x\n', "row 2 is malformed"),
         ("a,b,a \n1,2,3\n", "2 columns are named 'a'"),
+        ("By,me\na,b\n1,2\n3,4\n", "row 2, 'a' is not a number.*names the columns.*header_row"),
         ("1,2\n3,4\n", "row 1 should name the columns"),
         ("Loans,,\nNA,2,3\n4,5,6\n", "row 2 should name the columns"),
         ("Loans,by,me,\na,b,c,d\nw,x,y,z\n", "row 1 or row 2 may be its header.*header_row"),

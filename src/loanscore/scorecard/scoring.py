@@ -136,9 +136,8 @@ class Scorer:
     def _of_agency(self, path: Path) -> Iterator[_Batch]:
         from loanscore.data.agency.originations import iter_originations
 
-        for loans in batches_with_macro_fields(
-            iter_originations(path), self._settings, self._needed
-        ):
+        batches = iter_originations(path)
+        for loans in batches_with_macro_fields(batches, self._settings, self._needed):
             require_fields(self._card, loans["agency"].drop_nulls().unique())
             extras = {"id": loans["loan_id"], "fault": loans["row_fault"]}
             yield extras, unchecked_inputs(self._card.equation, loans)

@@ -43,6 +43,7 @@ class ColumnSurvey:
 
         self._waiting: list[pl.DataFrame] = []
         """Recent batches' distinct values, each with its first row and its count."""
+        self._first_row = 0
         self._dtype: pl.DataType = pl.String()
         self._has_fractions = False
         self._are_plain_numbers = True
@@ -69,6 +70,7 @@ class ColumnSurvey:
         return {mark for form, mark in proofs.items() if form in self._counts}
 
     def see(self, cells: pl.Series, rows: pl.Series) -> None:
+        self._first_row = self._first_row or rows[0]
         if isinstance(cells.dtype, pl.Categorical | pl.Enum):
             self._is_text = True
         cells = _in_plain_type(cells)
@@ -271,10 +273,14 @@ class ColumnSurvey:
             rows, other_rows = (sum(self._counts[f] for f in group) for group in (forms, others))
             values, other_values = (sum(len(self._examples[f]) for f in g) for g in (forms, others))
             if rows >= other_rows or values >= _EXAMPLES_KEPT > other_values:
+                stray = self._first(others)
+                is_top = stray[1] == self._first_row
                 raise self._fault(
-                    self._first(others),
+                    stray,
                     f"is not a {kind}, unlike {rows:,} other values. Correct it, add it to "
-                    "`missing_words`, or list the column in `text_columns` if it holds codes.",
+                    "`missing_words`, or list the column in `text_columns` if it holds codes."
+                    + " If this row names the columns, set `header_row`."
+                    * is_top,
                 )
 
     def _refuse_infinite(self, example: tuple[str, int]) -> None:

@@ -12,7 +12,15 @@ import polars as pl
 
 from loanscore.conf.table_files import TableOptions
 from loanscore.data.agency.sources import refuse_expansion
-from loanscore.data.tables.rows import Source, batch_rows, expecting, find_header, numbered, records
+from loanscore.data.tables.rows import (
+    Batch,
+    Source,
+    batch_rows,
+    expecting,
+    find_header,
+    numbered,
+    records,
+)
 from loanscore.data.tables.text import text_source
 from loanscore.errors import InputError
 
@@ -41,17 +49,20 @@ def frame_source(data: Any) -> Source:
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
     if isinstance(data, pl.DataFrame):
-        names, frame = data.columns, data
+        frame = data
     elif type(data).__module__.startswith("pandas") and data.ndim == 2:
-        names = [str(name) for name in data.columns]
-        frame = pl.DataFrame({str(n): _from_pandas(data.iloc[:, n]) for n in range(len(names))})
+
+        def converted(positions: Sequence[int]) -> Iterator[Batch]:
+            columns = {str(n): _from_pandas(data.iloc[:, n]) for n in positions}
+            return numbered([pl.DataFrame(columns)])
+
+        return Source([str(name) for name in data.columns], converted)
     elif hasattr(data, "__arrow_c_stream__"):
         with expecting("a table", pl.exceptions.PolarsError):
             frame = pl.DataFrame(data)
-        names = frame.columns
     else:
         raise InputError(f"it is a {type(data).__name__}, not a Polars, pandas or Arrow frame.")
-    return Source(names, lambda positions: numbered([frame[:, positions]]))
+    return Source(frame.columns, lambda positions: numbered([frame[:, positions]]))
 
 
 def _from_pandas(column: Any) -> pl.Series:
