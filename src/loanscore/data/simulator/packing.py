@@ -44,13 +44,13 @@ def pack(
 
 
 def _write_lines(frames: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    """Compress each batch while the next one is being made."""
+    """Spelling and compressing a batch take as long as drawing the next ones."""
 
-    def as_lines(frame: pl.DataFrame) -> bytes:
+    def write(frame: pl.DataFrame) -> None:
         lines = io.BytesIO()
         frame.write_csv(
             lines, separator="|", include_header=False, quote_style="never", float_precision=2
         )
-        return lines.getvalue()
+        file.write(lines.getbuffer())
 
-    list(ahead(file.write, map(as_lines, frames), workers=1, lead=1))
+    list(ahead(write, frames, workers=1, lead=4))
