@@ -14,6 +14,7 @@ from agency_files import (
     write_pair,
 )
 
+import loanscore
 from loanscore.conf.data import GateSettings
 from loanscore.data.ingest import ingest
 from loanscore.data.lake import list_deliveries, scan_performance
@@ -90,7 +91,7 @@ def hundred(faulty=0, **fault):
     ("loans", "message"),
     [
         (hundred(2, terms={13: "x"}), "orig_2005Q1.txt in quarantine: 2%.*max_quarantined_share"),
-        (hundred(100, terms={13: "5,875"}), "in quarantine: 100%.*note_rate_pct is not a number"),
+        (hundred(100, terms={13: "5 7/8"}), "in quarantine: 100%.*note_rate_pct is not a number"),
         (hundred(6, terms={12: "0.8"}), "6%.*ltv_pct.*max_implausible_share"),
         (hundred(26, terms={1: "9999"}), "Credit score missing: 26%.*max_missing_share"),
         (hundred(80, statuses={3: "30"}), "Bad rate.*80%.*max_bad_rate"),
@@ -152,3 +153,8 @@ def test_a_refused_file_leaves_no_import_running(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.stdout.strip() == b"1"
+
+
+def test_a_comma_in_a_rate_is_its_decimal_mark(tmp_path):
+    loans = loanscore.read_loans(write_pair(tmp_path / "raw", hundred(100, terms={13: "5,875"})))
+    assert loans["note_rate_pct"].to_list() == [5.875] * 100

@@ -1,9 +1,10 @@
 """Read a whole table or its batches: survey every column, and then convert it."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from operator import call
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ from loanscore.schemas.fields import name_key
 R = TypeVar("R")
 
 MAX_COLUMNS = 10_000
-_WORKERS = 2
+_ROWS_FOR_THREADS = 10_000
 _DEFAULTS = TableOptions()
 
 
@@ -119,25 +120,30 @@ def _plan(
     surveys = [ColumnSurvey(name, options) for name in wanted.values()]
 
     def see(batch: Batch) -> None:
-        _by_column(lambda n: surveys[n].see(batch.cells.to_series(n), batch.rows), len(surveys))
+        _by_column(batch, [partial(survey.see, rows=batch.rows) for survey in surveys])
 
     if not list(ahead(see, batches, workers=1, lead=1)):
         raise InputError("it has column names but no rows.")
+    for survey in surveys:
+        survey.finish()
 
-    _by_column(lambda n: surveys[n].finish(), len(surveys))
     marks = {mark for survey in surveys for mark in survey.decimal_marks}
-    converters = [
-        (survey.name, place, survey.converter(marks, source.decimal_point))
-        for place, (position, survey) in enumerate(zip(wanted, surveys, strict=True))
-        if source.names[position].strip() or not survey.is_empty
+    converters = [survey.converter(marks, source.decimal_point) for survey in surveys]
+    unwanted = [
+        survey.name
+        for position, survey in zip(wanted, surveys, strict=True)
+        if survey.is_empty and not source.names[position].strip()
     ]
 
-    def converted(batch: Batch, number: int) -> pl.Series:
-        name, place, convert = converters[number]
-        return convert(batch.cells.to_series(place)).alias(name)
+    def converted(batch: Batch) -> pl.DataFrame:
+        columns = zip(wanted.values(), _by_column(batch, converters), strict=True)
+        return pl.DataFrame({name: column for name, column in columns if name not in unwanted})
 
-    return lambda batch: pl.DataFrame(_by_column(partial(converted, batch), len(converters)))
+    return converted
 
 
-def _by_column(work: Callable[[int], R], columns: int) -> list[R]:
-    return list(ahead(work, range(columns), workers=_WORKERS, lead=columns))
+def _by_column(batch: Batch, works: Sequence[Callable[[pl.Series], R]]) -> list[R]:
+    jobs = [partial(work, cells) for work, cells in zip(works, batch.cells, strict=True)]
+    if len(batch.rows) < _ROWS_FOR_THREADS:
+        return [job() for job in jobs]
+    return list(ahead(call, jobs, workers=2, lead=len(jobs)))
