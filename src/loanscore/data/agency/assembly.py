@@ -23,7 +23,7 @@ from loanscore.errors import InputError
 from loanscore.schemas.canonical import SYNTHETIC_SELLER, schema
 from loanscore.schemas.layout import Agency, layouts
 
-LOANS_IN_MEMORY = 250_000
+LOANS_IN_MEMORY = 125_000
 
 
 def assemble_delivery(pair: Pair, scratch: Path) -> tuple[Delivery, list[str]]:

@@ -78,7 +78,9 @@ def _convert_file(file: AgencyFile, folder: Path, on_block: Callable[[], None]) 
     counts = _Counts()
 
     def blocks() -> Iterator[Block]:
-        for block in read_blocks(file, digest.update):
+        # Every field of an origination row is filled and decoded, which takes more memory.
+        pieces = 1 if "performance" in file.layout.holds else 4
+        for block in read_blocks(file, digest.update, pieces):
             yield block
             on_block()
 
