@@ -5,6 +5,7 @@ import textwrap
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from loanscore.conf.section import descriptions
 from loanscore.conf.settings import section_types
 
 
@@ -16,10 +17,11 @@ def settings_template() -> str:
     for name, section in section_types().items():
         heading = "# [variables.fico]" if name == "variables" else f"[{name}]"
         lines += ["", "", *_comment(section.__doc__), heading]
+        meanings = descriptions(section)
         for key, field in section.model_fields.items():
             default = field.get_default(call_default_factory=True)
             shown = "..." if default is None else json.dumps(default)
-            lines += ["", *_comment(field.description), *_comment(_choices(field.annotation))]
+            lines += ["", *_comment(meanings[key]), *_comment(_choices(field.annotation))]
             lines.append(f"# {key} = {shown}")
     return "\n".join(lines) + "\n"
 

@@ -14,6 +14,7 @@ from typer.main import get_command
 
 import loanscore
 from loanscore.cli.app import app
+from loanscore.conf.section import descriptions
 from loanscore.conf.settings import section_types
 from loanscore.schemas.canonical import rules
 from loanscore.schemas.fields import catalogue
@@ -106,11 +107,13 @@ def settings() -> Iterator[str]:
 
 
 def keys(section: type[BaseModel]) -> str:
+    meanings = descriptions(section)
+
     def row(key: str, field: Any) -> list[str]:
         default = field.get_default(call_default_factory=True)
         shown = "" if default is None or field.is_required() else code(json.dumps(default))
         choices = ", ".join(code(json.dumps(choice)) for choice in literals(field.annotation))
-        return [code(key), shown, f"{field.description} {choices and f'Choices: {choices}.'}"]
+        return [code(key), shown, f"{meanings[key]} {choices and f'Choices: {choices}.'}"]
 
     return table(
         ["Key", "Default", "Meaning"], (row(*each) for each in section.model_fields.items())
@@ -164,10 +167,10 @@ def python() -> Iterator[str]:
 
 def members(model: type[BaseModel]) -> Iterator[list[str]]:
     yield from methods(model)
-    source = inspect.getsource(model)
+    source, meanings = inspect.getsource(model), descriptions(model)
     for name in model.model_fields:
-        if declared := re.search(rf'^    {name}: ([^=\n]*).*\n(?:    """([^"]*))?', source, re.M):
-            yield [code(name), code(declared[1].strip()), declared[2] or ""]
+        if declared := re.search(rf"^    {name}: ([^=\n]*)", source, re.M):
+            yield [code(name), code(declared[1].strip()), meanings.get(name, "")]
 
 
 def methods(model: type[BaseModel]) -> Iterator[list[str]]:

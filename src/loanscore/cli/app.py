@@ -73,6 +73,7 @@ def _options(
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # measures/threads.py says why
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # or every package is searched for one
     start_logging()
     try:
         run(app)

@@ -274,13 +274,13 @@ class ColumnSurvey:
             values, other_values = (sum(len(self._examples[f]) for f in g) for g in (forms, others))
             if rows >= other_rows or values >= _EXAMPLES_KEPT > other_values:
                 stray = self._first(others)
-                is_top = stray[1] == self._first_row
+                header = " If this row names the columns, set `header_row`."
                 raise self._fault(
                     stray,
                     f"is not a {kind}, unlike {rows:,} other values. Correct it, add it to "
                     "`missing_words`, or list the column in `text_columns` if it holds codes."
-                    + " If this row names the columns, set `header_row`."
-                    * is_top,
+                    + header
+                    * (stray[1] == self._first_row),
                 )
 
     def _refuse_infinite(self, example: tuple[str, int]) -> None:
