@@ -119,6 +119,16 @@ def test_the_header_is_found_under_a_padded_title(read, tmp_path, title, table):
         assert found.cast(pl.String).fill_null("").rows() == list(map(tuple, records))
 
 
+@pytest.mark.parametrize("title", ["By,me", "As of,2024-01-31,", "Loan,Borrower,", '"A\nB",#1'])
+def test_a_wide_title_is_passed_over_where_figures_show_the_header(read, title):
+    table = read(f"{title}\nid,fico,ltv\nA,700,n/a\nB,None,80.5\n")
+    assert table.to_dict(as_series=False) == {
+        "id": ["A", "B"],
+        "fico": [700, None],
+        "ltv": [None, 80.5],
+    }
+
+
 def test_every_kind_of_file_and_frame_gives_the_same_table(tmp_path):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
@@ -208,6 +218,10 @@ def test_a_doubt_is_refused_and_the_named_setting_settles_it(read, values, messa
         ("1,2\n3,4\n", "row 1 should name the columns"),
         ("Loans,,\nNA,2,3\n4,5,6\n", "row 2 should name the columns"),
         ("Loans,by,me,\na,b,c,d\nw,x,y,z\n", "row 1 or row 2 may be its header.*header_row"),
+        ("A,$5\nB,$6\n", "row 1 should name the columns"),
+        ("A,1,2\nB,NA,\nC,3,4\nD,5,6\n", "row 1 should name the columns"),
+        ("a,b,c,\n1,2,3,\na,b,c,d\n4,5,6,7\n", "row 1 or row 3 may be its header"),
+        ("id,bad,\nA,unknown,check\nB,0,\n", "row 1 or row 2 may be its header"),
         ("loan_id,x\nA,1\nTotal,1\n", "row 3 starts with 'Total'"),
         ("a,b\n", "no rows"),
         ("", "empty"),

@@ -5,21 +5,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate, islice
 
 import polars as pl
 
-from loanscore.data.agency.nearest import nearest_layout
-from loanscore.data.tables.sniffer import sniffed
 from loanscore.data.tables.spellings import DecimalPoint
 from loanscore.errors import InputError
 
 BATCH_CELLS = 2_000_000
 BATCH_ROWS = 131_072
 """However narrow the table, what is made from a row, such as its reasons, takes memory."""
-OPENING_ROWS = 50
-_SNIFFED_COLUMNS = 200
-_NUMBER = re.compile(r"\s*-?\d[\d.,/-]*\s*")
 _CLOSING_ROWS = 5
 """Notes may follow a row of totals."""
 _BLANK = " \t\u00a0\x1a-="
@@ -59,47 +53,6 @@ def numbered(frames: Iterable[pl.DataFrame], first: int = 1) -> Iterator[Batch]:
 
 def is_blank(cells: Iterable[str]) -> bool:
     return not any(cell.strip(_BLANK) for cell in cells)
-
-
-def find_header(rows: Iterable[Row], header_row: int | None) -> Row:
-    filled = (row for row in rows if row[0] >= (header_row or 1) and not is_blank(row[1]))
-    opening = list(islice(filled, 1 if header_row else OPENING_ROWS))
-    if not opening:
-        raise InputError("it has no rows.")
-    if header_row:
-        return opening[0]
-    place = _title_rows(opening)
-    while place and _first_number(opening[place]):  # A record may fill an unnamed column.
-        place = _title_rows(opening[:place])
-    # The sniffer would pass over records in silence, so no row that is mostly filled may be lost.
-    counts = [_filled(cells) for _, cells in opening]
-    typical = sorted(counts)[len(counts) * 3 // 4]
-    full = next(row for row, count in zip(opening, counts, strict=True) if 2 * count > typical)
-    if position := _first_number(full):
-        alike = [list(cells) for _, cells in opening if len(cells) == len(full[1])]
-        raise InputError(
-            f"row {full[0]} should name the columns, but its field {position} is a number or a "
-            f"date. Add a header, or set `header_row`.{nearest_layout([], alike)}"
-        )
-    if full != (header := opening[place]):
-        raise InputError(f"row {full[0]} or row {header[0]} may be its header. Set `header_row`.")
-    return header
-
-
-def _title_rows(rows: Sequence[Row]) -> int:
-    """The sniffer needs titles without their padding, and no row shorter than one above it."""
-    # The first field always counts, because pandas and R leave their index unnamed.
-    widths = accumulate((_filled(cells[1:_SNIFFED_COLUMNS]) for _, cells in rows), max)
-    return int(sniffed("SkipRows", "".join("x" + ",x" * n + "\n" for n in widths), "delim=','"))
-
-
-def _filled(cells: Sequence[str]) -> int:
-    return sum(map(bool, map(str.strip, cells)))
-
-
-def _first_number(row: Row) -> int:
-    """Its position from 1, or 0. The sniffer's own HasHeader takes `NA,2,3` for names."""
-    return next((n for n, cell in enumerate(row[1], 1) if _NUMBER.fullmatch(cell)), 0)
 
 
 def records(body: Iterable[Batch], positions: Sequence[int]) -> Iterator[Batch]:

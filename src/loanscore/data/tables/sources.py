@@ -12,15 +12,8 @@ import polars as pl
 
 from loanscore.conf.table_files import TableOptions
 from loanscore.data.agency.sources import refuse_expansion
-from loanscore.data.tables.rows import (
-    Batch,
-    Source,
-    batch_rows,
-    expecting,
-    find_header,
-    numbered,
-    records,
-)
+from loanscore.data.tables.header import find_header
+from loanscore.data.tables.rows import Batch, Source, batch_rows, expecting, numbered, records
 from loanscore.data.tables.text import text_source
 from loanscore.errors import InputError
 

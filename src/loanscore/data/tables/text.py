@@ -14,22 +14,13 @@ import polars as pl
 
 from loanscore.conf.table_files import TableOptions
 from loanscore.data.agency import sources as archives
-from loanscore.data.tables.rows import (
-    OPENING_ROWS,
-    Batch,
-    Row,
-    Source,
-    find_header,
-    is_blank,
-    records,
-)
-from loanscore.data.tables.sniffer import sniffed
+from loanscore.data.tables import sniffer
+from loanscore.data.tables.header import OPENING_ROWS, find_header
+from loanscore.data.tables.rows import Batch, Row, Source, is_blank, records
 from loanscore.errors import InputError
 
 MAX_LINE_CHARACTERS = 1_000_000
 BLOCK_CHARACTERS = 8_000_000
-_MISLEADING = re.compile(r'"[^"]*"|\'|(?<![^;\t|\n])[^,;\t|\n"]*\d,\d[^,;\t|\n"]*(?![^;\t|\n])')
-"""Quoted text, apostrophes and decimal commas, in which the sniffer would see a dialect."""
 
 
 class _Lines:
@@ -69,8 +60,7 @@ def text_source(path: Path, options: TableOptions) -> Source:
         sample = "".join(islice(filter(str.strip, lines), 2 * OPENING_ROWS))
     if not sample:
         raise InputError("it is empty.")
-    lenient = "null_padding=true, strict_mode=false"  # Faulty rows are reported later.
-    delimiter = options.delimiter or sniffed("Delimiter", _MISLEADING.sub("x", sample), lenient)
+    delimiter = options.delimiter or sniffer.delimiter(sample)
     with _opened(path, options.encoding) as lines:
         header = find_header(_rows(lines, delimiter), options.header_row)
 
