@@ -67,6 +67,13 @@ def test_a_table_with_one_more_quarter_scores_that_quarter(card, monitor, later,
     assert monitor(card, later.with_columns(later["fico"].scatter(0, 555)))["read"] == ["2011Q1"]
 
 
+def test_an_upgrade_scores_a_table_again(card, monitor, later, monkeypatch):
+    monitor(card, later)
+    monkeypatch.setattr(from_table, "code_hash", lambda: "later code")
+    again = monitor(card, later)
+    assert (again["read"], again["revised"]) == (["2011Q1", "2011Q2", "2011Q3"], [])
+
+
 def test_a_huge_vintages_tally_is_bounded_and_near_the_exact_one(monkeypatch):
     monkeypatch.setattr(totals, "MOST_EXACT_LOANS", 1_000)
     rng = np.random.default_rng(0)

@@ -85,6 +85,15 @@ def test_each_vintage_is_graded_at_the_age_it_has_reached(
     assert "Synthetic data" in page and "provisional" in page and "<script" not in page
 
 
+def test_an_upgrade_reads_the_lake_again(model, monitor, monkeypatch, tmp_path):
+    deliver(tmp_path, ["2005Q1"], "2008-06")
+    monitor(model)
+    monkeypatch.setattr("loanscore.scorecard.watch.from_lake.code_hash", lambda: "later code")
+    again = monitor(model)
+    assert (again["read"], again["revised"]) == (["2005Q1"], [])
+    assert monitor(model)["read"] == []
+
+
 def test_only_what_has_changed_is_read_and_ageing_is_no_revision(
     model, monitor, loans_scored, tmp_path
 ):

@@ -33,7 +33,7 @@ from loanscore.scorecard.macro_fields import (
     lacking_macro_fields,
     macro_sources,
 )
-from loanscore.scorecard.provenance import digest
+from loanscore.scorecard.provenance import code_hash, digest
 from loanscore.scorecard.watch.course import TIMING, CourseTotals
 from loanscore.scorecard.watch.history import Entry, History
 from loanscore.scorecard.watch.loans import (
@@ -57,7 +57,7 @@ class _Vintage:
 def lake_entries(
     card: Scorecard, workspace: Workspace, settings: Settings, history: History
 ) -> Iterator[Entry]:
-    """For each vintage whose deliveries, or macro data, have changed since `history` read it."""
+    """For each vintage whose deliveries, macro data or code are not those that `history` read."""
     label, holders = label_of(card, settings), defaultdict(list)
     deliveries, known = choose_deliveries(workspace, None), history.vintages_by_folder
     history.vintages_by_folder = {
@@ -71,7 +71,8 @@ def lake_entries(
     def source(name: str, entry: Entry) -> str:
         folders = [delivery.folder for delivery in holders[name]]
         economy = _digests_until(entry.last_made, series)
-        return digest([folders, label.model_dump(), settings.pooling.model_dump(), *economy])
+        rules = [label.model_dump(), settings.pooling.model_dump(), code_hash()]
+        return digest([folders, *rules, *economy])
 
     for name in sorted(history.entries.keys() - holders.keys()):
         history.withdraw(name)

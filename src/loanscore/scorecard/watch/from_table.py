@@ -16,7 +16,7 @@ from loanscore.sampling.vintages import describe
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.inputs import table_settings
 from loanscore.scorecard.loans import IS_BAD, WEIGHT, Loans
-from loanscore.scorecard.provenance import digest
+from loanscore.scorecard.provenance import code_hash, digest
 from loanscore.scorecard.table_reading import blamed_on
 from loanscore.scorecard.watch.history import Entry, History
 from loanscore.scorecard.watch.loans import BATCH_LOANS, in_known_units, scored
@@ -37,7 +37,7 @@ def table_entries(
         history.notes = _notes(table, history)
         weights = _weights(table, table_settings(card, settings).population_rate)
         sources = {
-            name: digest([vintage.contents, vintage.loans, table.weight_kind, weights])
+            name: digest([vintage.contents, vintage.loans, table.weight_kind, weights, code_hash()])
             for name, vintage in sorted(table.vintages.items())
         }
         due = [

@@ -27,7 +27,7 @@ class Entry(Plain):
     reading: VintageReading
     course: Course = Course()
     source: str
-    """Changes whenever the loans behind the reading may have."""
+    """Changes whenever the loans or the code behind the reading may have."""
     is_synthetic: bool
     last_made: int = 0
     """For a model with macro fields, a month's number after which no loan was made."""
