@@ -29,7 +29,7 @@ from loanscore.scorecard.loans import (
     Keying,
     Loans,
 )
-from loanscore.scorecard.macro_fields import with_macro_fields
+from loanscore.scorecard.macro_fields import batches_with_macro_fields
 from loanscore.scorecard.population import LossRecord, Population, Step, YearOutcomes
 from loanscore.scorecard.target import Target
 from loanscore.scorecard.thinning import thinned
@@ -133,7 +133,7 @@ def agency_loans(
     )
     batches = chain([chosen.clear().collect()], chosen.collect_batches(chunk_size=_BATCH_ROWS))
     frame, thinning = thinned(
-        (_completed(batch, settings) for batch in batches),
+        map(_with_keys, batches_with_macro_fields(batches, settings)),
         counts.filter(*wanted).with_columns(pl.when(*names).then(IS_BAD).alias(IS_BAD)),
         settings.sample.max_loans,
     )
@@ -154,9 +154,9 @@ def agency_loans(
     return population.loans(frame), population
 
 
-def _completed(loans: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """With macro fields and keys. Text takes a quarter of the memory as categories."""
-    return with_macro_fields(loans, settings).with_columns(
+def _with_keys(loans: pl.DataFrame) -> pl.DataFrame:
+    """Text takes a quarter of the memory as categories."""
+    return loans.with_columns(
         pl.col(pl.String).exclude("loan_id", "vintage", VINTAGE).cast(pl.Categorical),
         pl.Series(KEY, id_keys(loans["loan_id"])),
     )
