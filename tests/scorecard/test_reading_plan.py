@@ -10,6 +10,7 @@ from scipy.stats import mannwhitneyu
 import loanscore
 from loanscore import InputError
 from loanscore.conf.settings import Settings
+from loanscore.data.simulator.macro import simulate_macro
 from loanscore.scorecard.validation import later_table_loans
 
 FORMULA = "is_bad ~ fico + ltv_pct"
@@ -59,3 +60,34 @@ def test_loans_fitted_without_an_id_are_known_in_a_later_table_that_has_one(loan
     assert np.array_equal(unseen.frame["fico"], loans["fico"][1500:])
     assert population.is_synthetic
     assert "purpose" in unseen.columns
+
+
+@pytest.mark.parametrize("role", [{}, {"date": "began"}])
+def test_day_numbers_under_a_lenders_name_are_dates_in_building_and_scoring(tmp_path, role):
+    macro = {"macro": {"paths": [str(simulate_macro(tmp_path, "2013-03"))]}}
+    dated = loanscore.simulate_loans(["2003Q1", "2003Q3"], 3_000).drop_nulls("is_bad")
+    dated = dated["loan_id", "first_payment_month", "state", "fico", "is_bad"]
+    days = (pl.col("first_payment_month") - pl.date(1899, 12, 30)).dt.total_days()
+    saved = dated.with_columns(began=days).drop("first_payment_month")
+    saved.write_csv(path := tmp_path / "loans.csv")
+    table = {"table": {"columns": {"began": "first_payment_month"}, **role}}
+    formula = "fico + local_unemployment_pct"
+    card = loanscore.build_scorecard(path, settings=macro | table, formula=formula)
+    for data in (path, saved):
+        assert card.predict(data, macro) == pytest.approx(card.predict(dated, macro), rel=1e-12)
+
+
+def test_a_frames_id_keeps_its_type_and_a_files_its_zeros(loans, tmp_path):
+    numbered = loans.drop("loan_id").with_columns(ref=pl.int_range(2000))
+    card = loanscore.fit(FORMULA, numbered, id="ref")
+    assert card.score(numbered)["ref"].to_list() == list(range(2000))
+    (path := tmp_path / "new.csv").write_text("ref,fico,ltv_pct\n007,700,80\n1e3,650,90\n")
+    assert card.score(path)["ref"].to_list() == ["007", "1e3"]
+
+
+@pytest.mark.parametrize("said", [{"use": "out"}, {"kind": "category"}])
+def test_settings_for_the_next_model_do_not_change_how_this_one_reads(loans, said):
+    card = loanscore.fit(FORMULA, loans)
+    saved = loans.with_columns(pl.col("ltv_pct").cast(pl.String).str.replace(r"\.", ","))
+    found = card.predict(saved, {"variables": {"ltv_pct": said}})
+    assert found == pytest.approx(card.predict(loans), rel=1e-12)

@@ -29,10 +29,6 @@ class ReadingPlan:
     """The columns that are text only because the settings leave them out."""
 
 
-def with_text(options: TableOptions, columns: Iterable[str]) -> TableOptions:
-    return options.model_copy(update={"text_columns": (*options.text_columns, *columns)})
-
-
 def reading_plan(columns: Sequence[str], settings: Settings, use: Use | None = None) -> ReadingPlan:
     """Columns of codes, and those that will not be scored, are read as text, so that a mixture of
     numbers and words in them is no error.
@@ -59,16 +55,23 @@ def reading_plan(columns: Sequence[str], settings: Settings, use: Use | None = N
         wanted = [*filter(None, required | typed), *use.others]
         kept = _answering_to(wanted, names)
 
+    dated = found([table.date, "vintage"])
     for name in ours:
         field = recognise(name)
+        if field and field.kind == "month":
+            dated.add(name)
         is_unused = use or (field and field.timing == "outcome")
         if (field and field.kind == "category") or (is_unused and name not in typed):
             texts.add(name)
     texts |= found([table.target]) if table.bad_values or table.indeterminate_values else set()
     as_text = [theirs for theirs, name in names.items() if name in texts | forced_out]
-    dated = found([table.date, "vintage"])
-    dates = (*settings.files.date_columns, *(c for c, name in names.items() if name in dated))
-    options = with_text(settings.files.model_copy(update={"date_columns": dates}), as_text)
+    as_dates = [theirs for theirs, name in names.items() if name in dated]
+    options = settings.files.model_copy(
+        update={
+            "text_columns": (*settings.files.text_columns, *as_text),
+            "date_columns": (*settings.files.date_columns, *as_dates),
+        }
+    )
     return ReadingPlan(options, kept, {c for c in names if names[c] in forced_out - texts})
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from loanscore.conf.settings import Settings
-from loanscore.data.tables import iter_table
+from loanscore.data.tables import as_frame, iter_table
 from loanscore.errors import InputError
 from loanscore.measures.threads import blocks_of, in_parallel
-from loanscore.models.variables import Category, Cleaned, Flag, is_unusable
+from loanscore.models.variables import Cleaned, Flag, is_unusable
 from loanscore.scorecard import points, reasons
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import find, locate_inputs, their_names
@@ -27,13 +27,7 @@ from loanscore.scorecard.macro_fields import (
     lacking_macro_fields,
     macro_sources,
 )
-from loanscore.scorecard.reading_plan import with_text
-from loanscore.scorecard.table_reading import (
-    blamed_on,
-    columns_of,
-    for_finished_model,
-    read_data,
-)
+from loanscore.scorecard.table_reading import blamed_on, columns_of, plan_for_model
 from loanscore.scorecard.units import UnitCheck
 from loanscore.scorecard.watch.flags import blind_spot_column
 
@@ -147,19 +141,15 @@ class Scorer:
         derived = lacking_macro_fields(self._needed, columns, table)
         sources = locate_inputs([n for n in self._needed if n not in derived], columns, table)
         id_column = self._id_column(columns) if with_id else None
-        ids, variables = [id_column] if id_column else [], self._card.equation.by_name
-        texts = [
-            column
-            for name, column in sources.items()
-            if isinstance(variables[name], Category) or find(name, list(table.codes))
-        ]
-        options = for_finished_model(self._settings.files)
-        wanted = [*sources.values(), *ids] or columns[:1]
+        wanted = [*sources.values(), *filter(None, [id_column])] or columns[:1]
         wanted += macro_sources(columns, table).values() if derived else ()
+        options = plan_for_model(columns, self._settings, table, self._card).options
         if isinstance(data, str | Path):
-            frames = iter_table(Path(data), with_text(options, texts + ids), columns=wanted)
-        else:
-            frames = iter([read_data(data, with_text(options, texts), wanted)])
+            frames = iter_table(Path(data), options, columns=wanted)
+        else:  # The caller will join on the id, so it keeps its type.
+            texts = tuple(name for name in options.text_columns if name != id_column)
+            options = options.model_copy(update={"text_columns": texts})
+            frames = iter([as_frame(data, options, columns=wanted)])
         for frame in batches_with_macro_fields(frames, self._settings, self._needed, table):
             extras = {"id": frame[id_column]} if id_column else {}
             yield extras, unchecked_inputs(self._card.equation, frame, table)

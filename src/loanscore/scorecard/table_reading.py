@@ -16,7 +16,7 @@ from loanscore.models.variables import Category
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.loans import DESCRIBING_FIELDS
 from loanscore.scorecard.macro_fields import with_macro_fields
-from loanscore.scorecard.reading_plan import Use, reading_plan
+from loanscore.scorecard.reading_plan import ReadingPlan, Use, reading_plan
 
 
 def columns_of(data: Any, options: TableOptions) -> list[str]:
@@ -44,19 +44,6 @@ def blamed_on(data: Any) -> Iterator[None]:
         raise
 
 
-def for_finished_model(options: TableOptions) -> TableOptions:
-    """One infinite value is then flagged as implausible, and does not refuse the whole table."""
-    return options.model_copy(update={"keep_infinite": True})
-
-
-def read_data(
-    data: Any, options: TableOptions, columns: Sequence[str] | None = None
-) -> pl.DataFrame:
-    if isinstance(data, str | Path):
-        return read_table(Path(data), options, columns=columns)
-    return as_frame(data, options, columns=columns)
-
-
 def read_for_models(
     data: Any, settings: Settings, table: TableSettings, *cards: Scorecard
 ) -> pl.DataFrame:
@@ -68,16 +55,25 @@ def iter_for_model(
     path: Path, settings: Settings, table: TableSettings, card: Scorecard
 ) -> Iterator[pl.DataFrame]:
     """The file in batches, each as `read_for_models` would give the whole."""
-    plan = reading_plan(columns_of(path, settings.files), *_for_models(settings, table, [card]))
+    plan = plan_for_model(columns_of(path, settings.files), settings, table, card)
     return iter_table(path, plan.options, columns=plan.columns)
+
+
+def plan_for_model(
+    columns: Sequence[str], settings: Settings, table: TableSettings, card: Scorecard
+) -> ReadingPlan:
+    return reading_plan(columns, *_for_models(settings, table, [card]))
 
 
 def _for_models(
     settings: Settings, table: TableSettings, cards: Sequence[Scorecard]
 ) -> tuple[Settings, Use]:
     inputs = [variable for card in cards for variable in card.equation.inputs]
+    # One infinite value is then flagged as implausible, and does not refuse the whole table.
+    files = settings.files.model_copy(update={"keep_infinite": True})
+    # What the settings say of variables is for the next model. These have their own.
     return (
-        settings.model_copy(update={"table": table, "files": for_finished_model(settings.files)}),
+        settings.model_copy(update={"table": table, "files": files, "variables": {}}),
         Use(
             inputs=[variable.name for variable in inputs],
             categories=[variable.name for variable in inputs if isinstance(variable, Category)],
@@ -100,10 +96,12 @@ def read_lenders_table(
     `rows` marks those of a file to keep. The others are checked, but never held.
     """
     plan = reading_plan(columns_of(data, settings.files), settings, use)
-    if rows is None:
-        frame = read_data(data, plan.options, plan.columns)
+    if not isinstance(data, str | Path):
+        frame = as_frame(data, plan.options, columns=plan.columns)
+    elif rows is None:
+        frame = read_table(Path(data), plan.options, columns=plan.columns)
     else:
-        batches = iter_table(data, plan.options, columns=plan.columns)
+        batches = iter_table(Path(data), plan.options, columns=plan.columns)
         frame = pl.concat(_marked(batches, rows), rechunk=True)
     for theirs in (column for column in frame.columns if column in plan.forced_out):
         with suppress(InputError):  # typed if it can be, to measure what leaving it out costs
