@@ -46,6 +46,18 @@ def model_names(columns: Sequence[str], table: TableSettings) -> dict[str, str]:
     return {c: renamed.get(c, c) for c in columns if c in renamed or name_key(c) not in taken}
 
 
+def model_name(name: str, table: TableSettings) -> str:
+    """Of a column that the settings may name either way. A name that is both is the model's."""
+    ours = {name_key(theirs): own for theirs, own in table.columns.items()}
+    is_ours = name_key(name) in map(name_key, ours.values())
+    return name if is_ours else ours.get(name_key(name), name)
+
+
+def has_column(name: str, columns: Sequence[str], table: TableSettings) -> bool:
+    """Whether a lender's table has it, under either name."""
+    return bool(find(model_name(name, table), list(their_names(columns, table))))
+
+
 def their_names(columns: Sequence[str], table: TableSettings) -> dict[str, str]:
     """`model_names` the other way round."""
     return {ours: theirs for theirs, ours in model_names(columns, table).items()}

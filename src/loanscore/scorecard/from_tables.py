@@ -18,7 +18,7 @@ from loanscore.models.variables import Number, Variable
 from loanscore.sampling.panel.choices import is_panel
 from loanscore.scorecard.building import develop
 from loanscore.scorecard.card import Scorecard
-from loanscore.scorecard.columns import find, model_names, require
+from loanscore.scorecard.columns import find, model_name, model_names, require
 from loanscore.scorecard.declarations import Declaration, variable_settings
 from loanscore.scorecard.grading import with_development_figures
 from loanscore.scorecard.link_comparison import LinkComparison, compare
@@ -144,9 +144,11 @@ def _for_formula(
     columns = list(model_names(columns_of(data, settings.files), table).values())
     if "~" not in text and not table.target:
         raise InputError("A formula starts with one target column and ~, as in: is_bad ~ fico")
-    spoken_for = [cluster, table.weight, table.id, table.group, *table.amounts.values()]
+    cluster = cluster and model_name(cluster, table)
+    roles = [cluster, table.weight, table.id, table.group, *table.amounts.values()]
+    spoken_for = [model_name(name, table) for name in roles if name]
     with blamed_on(data):
-        formula = parsed(text, table.target or "", columns, spoken_for)
+        formula = parsed(text, model_name(table.target or "", table), columns, spoken_for)
         target = (
             formula.target
             if table.amounts

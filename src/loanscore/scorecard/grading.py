@@ -20,7 +20,7 @@ from loanscore.models.links import logistic
 from loanscore.models.marginal_effects import marginal_effects
 from loanscore.models.variables import Cleaned, is_unusable, take
 from loanscore.scorecard.card import Scorecard
-from loanscore.scorecard.columns import find
+from loanscore.scorecard.columns import has_column
 from loanscore.scorecard.evaluation import Evaluation, Ranking
 from loanscore.scorecard.inputs import equation_inputs, table_settings
 from loanscore.scorecard.loans import OURS, Loans
@@ -147,12 +147,12 @@ def later_batch(
 ) -> Loans:
     """`later_loans` without the checks that need the whole table."""
     table = table_settings(card, settings)
-    columns = [*columns_of(data, settings.files), *table.columns.values()]
+    columns = columns_of(data, settings.files)
     optional = {role: getattr(table, role) for role in ("id", "date", "weight", "group")}
     absent = {
         role: None
         for role, name in optional.items()
-        if name and not getattr(settings.table, role) and not find(name, columns)
+        if name and not getattr(settings.table, role) and not has_column(name, columns, table)
     }
     table = table.model_copy(update=absent)
     raw = read_for_models(data, settings, table, card, *([also] if also else []))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from loanscore.conf.settings import Settings
 from loanscore.conf.table_files import TableOptions
 from loanscore.schemas.fields import name_key, recognise
-from loanscore.scorecard.columns import find, model_names
+from loanscore.scorecard.columns import find, model_name, model_names
 from loanscore.scorecard.macro_fields import macro_sources
 
 
@@ -38,7 +38,7 @@ def reading_plan(columns: Sequence[str], settings: Settings, use: Use | None = N
     ours = list(names.values())
 
     def found(wanted: Iterable[str | None]) -> set[str | None]:
-        return {names.get(name) or find(name, ours) for name in wanted if name}
+        return {find(model_name(name, table), ours) for name in wanted if name}
 
     said = settings.variables.items()
     texts = found([table.id, table.group, *table.codes, *(use.categories if use else ())])
@@ -50,7 +50,7 @@ def reading_plan(columns: Sequence[str], settings: Settings, use: Use | None = N
 
     kept = None
     # Without an id a loan is known by all of its cells, and a misspelt name needs all for a hint.
-    named = [*numbers, table.id or "loan_id", table.group, *table.columns, *table.codes]
+    named = [*numbers, table.id or "loan_id", table.group, *table.columns.values(), *table.codes]
     if use and None not in (required := found([*named, *table.multiply, *settings.variables])):
         wanted = [*filter(None, required | typed), *use.others]
         kept = _answering_to(wanted, names)

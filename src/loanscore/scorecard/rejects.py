@@ -12,7 +12,7 @@ from loanscore.models.equation import Equation
 from loanscore.models.sample import Sample
 from loanscore.models.variables import Values
 from loanscore.sampling.vintages import vintages_of
-from loanscore.scorecard.columns import find, require
+from loanscore.scorecard.columns import find, model_name, require
 from loanscore.scorecard.inputs import equation_inputs
 from loanscore.scorecard.loans import NO_DATE, VINTAGE, WEIGHT, Loans
 from loanscore.scorecard.table_loans import mapped, weights_in
@@ -30,7 +30,7 @@ def with_rejects(loans: Loans, settings: Settings, data: Any = None) -> Loans:
         raise InputError(
             "Reject inference cannot be combined with a population rate or a ratio target."
         )
-    weight = settings.rejects.weight
+    weight = settings.rejects.weight and model_name(settings.rejects.weight, settings.table)
     raw = read_lenders_table(
         data,
         settings.model_copy(update={"table": settings.table.model_copy(update={"weight": weight})}),

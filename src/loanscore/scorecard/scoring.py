@@ -15,7 +15,7 @@ from loanscore.measures.threads import blocks_of, in_parallel
 from loanscore.models.variables import Cleaned, Flag, is_unusable
 from loanscore.scorecard import points, reasons
 from loanscore.scorecard.card import Scorecard
-from loanscore.scorecard.columns import find, locate_inputs, their_names
+from loanscore.scorecard.columns import find, has_column, locate_inputs, model_name, their_names
 from loanscore.scorecard.inputs import (
     is_agency_path,
     require_fields,
@@ -157,10 +157,11 @@ class Scorer:
     def _id_column(self, columns: list[str]) -> str | None:
         source = their_names(columns, self._table)
         seen = [found.column for found in self._card.specification.left_out if found.cause == "id"]
-        if (asked := self._settings.table.id) and not (find(asked, columns) or asked in source):
+        if (asked := self._settings.table.id) and not has_column(asked, columns, self._table):
             raise InputError(f"The table has no column {asked!r}, given as its id.")
         for name in filter(None, [self._table.id, "loan_id", *seen]):
-            if found := source.get(find(name, list(source)) or "") or find(name, columns):
+            ours = find(model_name(name, self._table), list(source))
+            if found := source.get(ours or "") or find(name, columns):
                 return found
         return None
 

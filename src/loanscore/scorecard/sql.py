@@ -10,7 +10,7 @@ from loanscore.models.terms import Effect
 from loanscore.models.variables import Category, Flag, Number, level_key, level_text
 from loanscore.scorecard import points, reasons
 from loanscore.scorecard.card import Scorecard
-from loanscore.scorecard.columns import find
+from loanscore.scorecard.columns import find, model_name
 from loanscore.scorecard.inputs import table_settings
 from loanscore.scorecard.scoring import FLAG_WORDS, reason_words
 from loanscore.scorecard.sql_links import link_sql
@@ -103,7 +103,10 @@ _HEADING = (
 
 def _kept_columns(card: Scorecard, mapping: TableSettings) -> list[str]:
     """The id if the model knows one, or else the inputs, so that results can be joined back."""
-    id_column = mapping.id or card.fitted.keying.id_column
+    id_column = card.fitted.keying.id_column
+    # The settings may spell it loosely, and a database will not.
+    if mapping.id and not (id_column and find(model_name(mapping.id, mapping), [id_column])):
+        id_column = mapping.id
     return [
         _their_name(name, mapping)
         for name in ([id_column] if id_column else [v.name for v in card.equation.inputs])

@@ -11,7 +11,14 @@ from loanscore.errors import InputError
 from loanscore.sampling.keys import id_keys, row_keys
 from loanscore.sampling.vintages import vintages_of
 from loanscore.scorecard.amounts import parcel
-from loanscore.scorecard.columns import find, model_names, numbers_in, require, translated
+from loanscore.scorecard.columns import (
+    find,
+    model_name,
+    model_names,
+    numbers_in,
+    require,
+    translated,
+)
 from loanscore.scorecard.loans import (
     GROUP,
     INDETERMINATE,
@@ -32,9 +39,8 @@ def role_columns(columns: Sequence[str], table: TableSettings) -> dict[str, str]
         raise InputError("Name the table's target column, with --target or table.target.")
     given = {role: getattr(table, role) for role in ("target", "id", "date", "weight", "group")}
     given |= table.amounts | ({"target": None} if table.amounts else {})
-    own_names = {column.casefold(): table.columns[column] for column in table.columns}
     roles = {
-        role: require(own_names.get(name.casefold(), name), columns, f"given as its {role}")
+        role: require(model_name(name, table), columns, f"given as its {role}")
         for role, name in given.items()
         if name
     }
@@ -93,8 +99,8 @@ def _refuse_idle_mappings(theirs: Sequence[str], ours: Sequence[str], table: Tab
     for section in ("codes", "multiply"):
         for name in getattr(table, section):
             require(name, ours, f"named under [table.{section}]")
-    for name, model_name in table.columns.items():
-        if not find(model_name, ours):
+    for name, renamed in table.columns.items():
+        if not find(renamed, ours):
             require(name, theirs, "named under [table.columns]")
 
 

@@ -23,7 +23,7 @@ from loanscore.scorecard.target import Target
 
 
 def parsed(
-    text: str, target: str, columns: Sequence[str], spoken_for: Sequence[str | None] = ()
+    text: str, target: str, columns: Sequence[str], spoken_for: Sequence[str] = ()
 ) -> Formula:
     """The target may be left out of the text. A dot stands for every column not `spoken_for`."""
     text = text.strip().removeprefix("~")

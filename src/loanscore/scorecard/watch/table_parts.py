@@ -11,7 +11,7 @@ from loanscore.conf.settings import Settings
 from loanscore.errors import InputError
 from loanscore.sampling.vintages import quarters
 from loanscore.scorecard.card import Scorecard
-from loanscore.scorecard.columns import find, locate_inputs, model_names
+from loanscore.scorecard.columns import find, has_column, locate_inputs
 from loanscore.scorecard.grading import later_batch, require_own_rate
 from loanscore.scorecard.inputs import table_settings, unchecked_inputs
 from loanscore.scorecard.loans import IS_BAD, VINTAGE, WEIGHT, Loans
@@ -87,8 +87,8 @@ def deal_table(card: Scorecard, path: Path, settings: Settings, folder: Path) ->
 def _batches(card: Scorecard, path: Path, settings: Settings) -> Iterator[Loans]:
     """A table of new loans may have no target yet."""
     table, given = table_settings(card, settings), columns_of(path, settings.files)
-    names, target = [*given, *model_names(given, table).values()], table.target or ""
-    has_target = settings.table.target or table.amounts or find(target, names)
+    target = table.target or ""
+    has_target = settings.table.target or table.amounts or has_column(target, given, table)
     blank = [] if has_target else [pl.lit(None, pl.Int8).alias(target)]
     card, done = card.model_copy(update={"target": _target(card, path, settings)}), 0
     raws = _raw_batches(card, path, settings, table)
