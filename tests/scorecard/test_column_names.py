@@ -10,7 +10,11 @@ from scipy.stats import mannwhitneyu
 
 import loanscore
 from loanscore.scorecard.loans import WEIGHT
+from loanscore.scorecard.validation import later_table_loans, validate
+from loanscore.scorecard.watch.from_table import table_entries
+from loanscore.scorecard.watch.history import History
 from loanscore.scorecard.watch.table_parts import deal_table
+from loanscore.workspace import Workspace
 
 THEIRS = {"ref": "Acct No", "began": "Funded On", "share": "Pool Wt", "is_bad": "Went Bad"}
 SPELLINGS = {
@@ -121,3 +125,13 @@ def test_the_sql_returns_the_id_as_the_table_spells_it(card, later):
     loans = later.rename(THEIRS)
     returned = duckdb.from_arrow(loans.to_arrow()).query("loans", card.to_sql()).pl()
     assert sorted(returned["Acct No"]) == sorted(later["ref"])
+
+
+@pytest.mark.parametrize(("weight", "warnings"), [("Pool Wt", 0), ("Factor", 1)])
+def test_grading_without_the_models_weights_is_said(card, later, weight, warnings, tmp_path):
+    path, settings = saved(later, THEIRS | {"share": weight}, tmp_path), loanscore.load_settings()
+    cautions = validate(card, *later_table_loans(card, path, settings), settings).cautions
+    history = History()
+    list(table_entries(card, path, Workspace(tmp_path / "workspace"), settings, history))
+    for said in (cautions, history.notes):
+        assert sum("graded without them" in text for text in said) == warnings

@@ -133,6 +133,17 @@ def later_loans(
     return loans
 
 
+def weight_caution(card: Scorecard, loans: Loans) -> str | None:
+    """A whole book rightly has no weights, so a table without the model's is not refused."""
+    is_table = "target" in loans.roles
+    if not (card.table.weight and is_table) or "weight" in loans.roles:
+        return None
+    return (
+        f"The model was built with the weights in {card.table.weight!r}, and this table is graded "
+        "without them. If it has them under another name, give that as table.weight."
+    )
+
+
 def require_own_rate(settings: Settings, fitted_share: float) -> None:
     """The population rate of a model's own table does not hold for one of mostly other loans."""
     if not settings.table.population_rate and fitted_share < 0.5:

@@ -12,7 +12,7 @@ from loanscore.sampling.vintages import chosen_from, describe, expand
 from loanscore.scorecard.agency_loans import agency_loans
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.evaluation import Evaluation
-from loanscore.scorecard.grading import grade, later_loans, with_log_odds
+from loanscore.scorecard.grading import grade, later_loans, weight_caution, with_log_odds
 from loanscore.scorecard.inputs import require_fields
 from loanscore.scorecard.loans import GROUP, VINTAGE, Loans
 from loanscore.scorecard.population import Population, Step
@@ -32,6 +32,7 @@ class Validation(Record):
     """False if some of the graded loans are of the vintages that the model was fitted on."""
     could_know_fitted: bool
     """False if the table lacks the id, or the columns, by which the model knows its own loans."""
+    weight_caution: str | None = None
     evaluation: Evaluation | None
     verdict: Verdict | None
     """None, like the evaluation, while no loan's outcome is known."""
@@ -46,7 +47,7 @@ class Validation(Record):
 
     @property
     def cautions(self) -> list[str]:
-        said = []
+        said = [self.weight_caution] if self.weight_caution else []
         if self.evaluation and not self.is_later:
             said.append(
                 "Some of these loans are of the same vintages or table as those that the model was "
@@ -142,6 +143,7 @@ def validate(
         and not (removed_fitted and not labelled.vintages),
         could_know_fitted=(loans.keying.id_column is None, loans.keying.columns)
         == (card.fitted.keying.id_column is None, card.fitted.keying.columns),
+        weight_caution=weight_caution(card, loans),
         evaluation=evaluation,
         verdict=evaluation and judge_later(evaluation, card.evaluations, settings.report),
         by_vintage=segments_by(card, loans, VINTAGE, settings.pricing.approval_rate),

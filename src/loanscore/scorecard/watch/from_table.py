@@ -54,6 +54,7 @@ def table_entries(
 
 def _notes(table: DealtTable, history: History) -> list[str]:
     notes = [f"{table.undated:,} loans have no date, and are left out."] * bool(table.undated)
+    notes += filter(None, [table.weight_caution])
     notes += [
         f"{name} has fewer loans than before. A table replaces each vintage that it holds, so it "
         "must have all of that vintage's loans so far."

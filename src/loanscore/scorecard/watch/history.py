@@ -57,7 +57,7 @@ class History(Ledger):
     vintages_by_folder: dict[str, list[str]] = Field(default_factory=dict)
     """What each of the lake's folders holds, so that none is opened twice to find out."""
     notes: list[str] = Field(default_factory=list)
-    """On the loans that the latest reading had to leave out."""
+    """On what the latest reading had to leave out."""
 
     def record(self, entry: Entry) -> None:
         """Growing older is no revision. Any other change keeps the earlier figures."""

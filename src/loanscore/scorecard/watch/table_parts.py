@@ -12,7 +12,7 @@ from loanscore.errors import InputError
 from loanscore.sampling.vintages import quarters
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.columns import find, has_column, locate_inputs
-from loanscore.scorecard.grading import later_batch, require_own_rate
+from loanscore.scorecard.grading import later_batch, require_own_rate, weight_caution
 from loanscore.scorecard.inputs import table_settings, unchecked_inputs
 from loanscore.scorecard.loans import IS_BAD, VINTAGE, WEIGHT, Loans
 from loanscore.scorecard.macro_fields import batches_with_macro_fields
@@ -42,6 +42,7 @@ class DealtTable:
     bads: float = 0
     labelled: int = 0
     weight_kind: WeightKind = "sampling"
+    weight_caution: str | None = None
     is_synthetic: bool = False
 
 
@@ -60,7 +61,7 @@ def deal_table(card: Scorecard, path: Path, settings: Settings, folder: Path) ->
         dealt.undated += len(loans) - int(with_date)
         dealt.bads += float(frame[IS_BAD].sum())
         dealt.labelled += frame[IS_BAD].count()
-        dealt.weight_kind = loans.weight_kind
+        dealt.weight_kind, dealt.weight_caution = loans.weight_kind, weight_caution(card, loans)
         dealt.is_synthetic |= loans.is_synthetic
         inputs = locate_inputs(names, loans.columns, TableSettings()).values()
         # Weights for a population rate need the whole table's bad rate, so they come later.
