@@ -45,7 +45,7 @@ class Step:
     statement: str = ""
     then: str = ""
     """Python that is run afterwards, off the clock. It may fill the dictionary `facts`."""
-    after: tuple["Step", ...] = ()
+    after: tuple[Step, ...] = ()
     """It starts in a folder that holds what these steps left."""
     reads: tuple[Path, ...] = ()
     """Folders to bring into the page cache first, so that no side pays for the disk."""

@@ -52,7 +52,7 @@ class Settings(Section):
     serve: ServeSettings = ServeSettings()
     cluster: ClusterSettings = ClusterSettings()
 
-    def changed(self, **sections: Mapping[str, Any]) -> "Settings":
+    def changed(self, **sections: Mapping[str, Any]) -> Settings:
         """These settings with some keys replaced. A key given as None stays as it is."""
         content = self.model_dump(exclude_unset=True)
         for section, keys in sections.items():

@@ -1,17 +1,15 @@
 """What every command's flow shares."""
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 from prefect import flow
 
 from loanscore.tasks.privacy import restoring, withholding
 
-P = ParamSpec("P")
-R = TypeVar("R")
 
-
-def job(name: str, run_name: str | Callable[[], str]) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def job[**P, R](
+    name: str, run_name: str | Callable[[], str]
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Make a function a flow, whose errors reach its caller and not Prefect's history."""
 
     def make(function: Callable[P, R]) -> Callable[P, R]:

@@ -43,7 +43,7 @@ _WITHOUT_SERVER: dict[Any, object] = {
 @contextmanager
 def dask_cluster(
     settings: ClusterSettings, shared: Path, files: Iterable[Path]
-) -> Iterator["DaskCluster"]:
+) -> Iterator[DaskCluster]:
     """`shared` is an empty folder in the workspace. The workers must see it, and `files`."""
     address, patience = settings.scheduler, settings.wait_seconds
     with DaskTaskRunner(address=address, client_kwargs={"timeout": patience}) as runner:

@@ -5,15 +5,11 @@ Inside a run an error is swapped for a stand-in, and outside it is swapped back.
 
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from polars.exceptions import PanicException
 
 from loanscore.data.gates import StoppedDeliveryError
 from loanscore.errors import InputError, is_disk_full
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class RunError(Exception):
@@ -35,7 +31,7 @@ def recordable(error: BaseException) -> str:
     )
 
 
-def withholding(function: Callable[P, R]) -> Callable[P, R]:
+def withholding[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """For the function that Prefect runs."""
 
     @wraps(function)
@@ -51,7 +47,7 @@ def withholding(function: Callable[P, R]) -> Callable[P, R]:
     return withheld
 
 
-def restoring(run: Callable[P, R]) -> Callable[P, R]:
+def restoring[**P, R](run: Callable[P, R]) -> Callable[P, R]:
     """For the call of a flow or a task, whose caller gets the error itself."""
 
     @wraps(run, updated=())

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
 from uuid import UUID
 
 from prefect import get_run_logger, task
@@ -12,14 +11,11 @@ from prefect.runtime import task_run
 
 from loanscore.tasks.privacy import restoring, withholding
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 ENDED_TASKS: list[UUID] = []
 """The task runs of this process that have completed or failed."""
 
 
-def stage(name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+def stage[**P, R](name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Make a function a task. Stages pass paths, and Prefect draws its graph from those."""
 
     def make(function: Callable[P, R]) -> Callable[P, R]:

@@ -1,15 +1,14 @@
-"""Into a clean environment and through the demo: a wheel and a git URL, with uv and with pip, on
-the oldest and the newest supported Python. They need a package index.
+"""Into a clean environment and through the demo: a wheel and a git URL, with uv and with pip.
+They need a package index.
 
-`-m system` runs two pairings that have nothing in common, and `-m every_installation` all eight.
+`-m system` runs two pairings that have nothing in common, and `-m every_installation` all four.
 """
 
 import json
 import os
-import re
 import shutil
 import subprocess
-import tomllib
+import sys
 from itertools import product
 from pathlib import Path
 
@@ -21,8 +20,6 @@ pytestmark = [
 ]
 
 ROOT = Path(__file__).parents[1]
-SUPPORTED = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"]
-OLDEST, UNSUPPORTED = map(int, re.findall(r"3\.(\d+)", SUPPORTED))
 
 
 def output(*words, folder=None):
@@ -30,13 +27,6 @@ def output(*words, folder=None):
     done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def interpreter(minor):
-    found = shutil.which(f"python3.{minor}")
-    if not found or subprocess.run([found, "-V"], capture_output=True).returncode:
-        pytest.skip(f"needs python3.{minor}")
-    return found
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +48,13 @@ def wheel(git_url, tmp_path_factory):
     return built
 
 
-def uv(python, source, folder):
-    output("uv", "venv", "--python", python, "clean", folder=folder)
+def uv(source, folder):
+    output("uv", "venv", "--python", sys.executable, "clean", folder=folder)
     output("uv", "pip", "install", "--python", "clean", source, folder=folder)
 
 
-def pip(python, source, folder):
-    output(python, "-m", "venv", "clean", folder=folder)
+def pip(source, folder):
+    output(sys.executable, "-m", "venv", "clean", folder=folder)
     output(program("pip", folder), "install", "--no-compile", source, folder=folder)
 
 
@@ -72,17 +62,16 @@ def program(name, folder):
     return shutil.which(name, path=folder / "clean" / ("Scripts" if os.name == "nt" else "bin"))
 
 
-USUAL = [(uv, "wheel", OLDEST), (pip, "git_url", UNSUPPORTED - 1)]
+USUAL = [(uv, "wheel"), (pip, "git_url")]
 PAIRINGS = [
     pytest.param(*pairing, marks=[pytest.mark.system] * (pairing in USUAL))
-    for pairing in product((uv, pip), ("wheel", "git_url"), (OLDEST, UNSUPPORTED - 1))
+    for pairing in product((uv, pip), ("wheel", "git_url"))
 ]
 
 
-@pytest.mark.parametrize(("install", "source", "minor"), PAIRINGS)
-def test_the_installed_demo_works_outside_the_checkout(install, source, minor, request, tmp_path):
-    install(interpreter(minor), request.getfixturevalue(source), tmp_path)
-    assert output(program("python", tmp_path), "-V").startswith(f"Python 3.{minor}.")
+@pytest.mark.parametrize(("install", "source"), PAIRINGS)
+def test_the_installed_demo_works_outside_the_checkout(install, source, request, tmp_path):
+    install(request.getfixturevalue(source), tmp_path)
     command = program("loanscore", tmp_path)
     demo = json.loads(output(command, "demo", "--loans", "500", "--json", folder=tmp_path))
     assert demo["samples"]["development"]["auc"] > 0.6

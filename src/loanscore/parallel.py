@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import Any
 
 Cluster = Callable[[str, Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 """Takes a name for the work, the work and its items, and yields the results in order."""
@@ -16,7 +13,9 @@ Cluster = Callable[[str, Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 _cluster: ContextVar[Cluster | None] = ContextVar("cluster", default=None)
 
 
-def ahead(work: Callable[[T], R], items: Iterable[T], *, workers: int, lead: int) -> Iterator[R]:
+def ahead[T, R](
+    work: Callable[[T], R], items: Iterable[T], *, workers: int, lead: int
+) -> Iterator[R]:
     """`map`, in order, on threads. It takes at most `lead` items more, which bounds memory."""
     running: deque[Future[R]] = deque()
     with ThreadPoolExecutor(workers) as pool:
@@ -28,7 +27,7 @@ def ahead(work: Callable[[T], R], items: Iterable[T], *, workers: int, lead: int
             yield running.popleft().result()
 
 
-def spread(
+def spread[T, R](
     name: str, work: Callable[[T], R], items: Iterable[T], *, threads: int = 0
 ) -> Iterator[R]:
     """`map`, in order: on the cluster if there is one, or else here, on that many extra threads.

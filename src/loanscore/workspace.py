@@ -55,7 +55,7 @@ def naming_full_disk(folder: Path) -> Iterator[None]:
     """Polars and Prefect's server can meet a full disk and not say so. Look before clearing up."""
     try:
         yield
-    except (InputError, GateError, OSError):
+    except InputError, GateError, OSError:
         raise
     except Exception as error:
         if folder.exists() and shutil.disk_usage(folder).free < _NEARLY_FULL_BYTES:

@@ -165,9 +165,7 @@ def _are_labels(columns: list[str]) -> bool:
     return columns[:2] == ["loan_id", "vintage"] and "agency" in columns and columns[-1] == "is_bad"
 
 
-def ingested_keys(
-    paths: list[Path], workspace: "Workspace", settings: "Settings"
-) -> list[str] | None:
+def ingested_keys(paths: list[Path], workspace: Workspace, settings: Settings) -> list[str] | None:
     """For commands that are not flows: the deliveries in `paths`, or None for the whole lake."""
     from loanscore.data import ingest as lake
     from loanscore.data.progress import reading_progress

@@ -42,7 +42,7 @@ def safe_table(
     out: Path,
     workspace: Path,
     inputs: Iterable[Path | None],
-    settings: "Settings",
+    settings: Settings,
     has_our_columns: Callable[[list[str]], bool],
 ) -> Path:
     def is_earlier_output(path: Path) -> bool:

@@ -105,15 +105,15 @@ GoodAmount = Annotated[
 ]
 
 
-def formula_of(settings: "Settings") -> str:
+def formula_of(settings: Settings) -> str:
     if not settings.model.formula:
         raise InputError('Give the terms with --formula, as in "is_bad ~ fico + ltv_pct".')
     return settings.model.formula
 
 
 def table_or_labelled_loans(
-    context: typer.Context, path: Path, workspace: Path, settings: "Settings"
-) -> tuple[Any, "Settings"]:
+    context: typer.Context, path: Path, workspace: Path, settings: Settings
+) -> tuple[Any, Settings]:
     """A lender's table as its path, or agency files as their labelled loans."""
     from loanscore.cli.data import ingested_keys
     from loanscore.data.labels import label_loans

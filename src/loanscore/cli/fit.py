@@ -88,7 +88,7 @@ def fit(
     return print_held_out(held_out) if held_out else None
 
 
-def _result(card: "Scorecard") -> dict[str, Any]:
+def _result(card: Scorecard) -> dict[str, Any]:
     from loanscore.models.link_findings import scale_test, shape_estimates
 
     found, results, graded = card.fit, card.results, card.evaluations["development"]

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from loanscore.scorecard.history import RejectFindings
 
 
-def print_fit(result: dict[str, Any], card: "Scorecard") -> None:
+def print_fit(result: dict[str, Any], card: Scorecard) -> None:
     weights = f", {result['weight_kind']} weights" if result["weight_kind"] else ""
     print(f"{result['formula']}\nLink: {result['link']}; {result['errors']} errors{weights}\n")
     facts = {
@@ -110,7 +110,7 @@ def _print_link(result: dict[str, Any]) -> None:
         print("Bootstrap: {draws} draws, of which {failures} failed.".format(**result["bootstrap"]))
 
 
-def _print_rejects(found: "RejectFindings") -> None:
+def _print_rejects(found: RejectFindings) -> None:
     print(
         f"\n{found.rejects:,} rejects were parcelled at {found.odds:g} times the odds of like "
         "booked loans."

@@ -46,7 +46,7 @@ def links(
     return print_json(found.model_dump()) if as_json else _print(found)
 
 
-def _print(found: "LinkComparison") -> None:
+def _print(found: LinkComparison) -> None:
     print_table(
         ["Link", "Shapes", "Log-likelihood", "BIC"],
         (
@@ -100,7 +100,7 @@ def _print(found: "LinkComparison") -> None:
         print(f"{found.preferred} beats {first} significantly on held-out log-loss.")
 
 
-def print_held_out(found: "LinkComparison") -> None:
+def print_held_out(found: LinkComparison) -> None:
     print(f"Held out in {found.folds} folds of {found.held_out_loans:,} rows:")
     print_table(
         [

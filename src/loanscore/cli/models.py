@@ -63,7 +63,7 @@ def models(
 
 
 def _compare(
-    ids: list[str], paths: list[Path], workspace: "Workspace", settings: "Settings", as_json: bool
+    ids: list[str], paths: list[Path], workspace: Workspace, settings: Settings, as_json: bool
 ) -> None:
     from loanscore.cli.data import ingested_keys
     from loanscore.scorecard.agency_loans import agency_loans

@@ -43,7 +43,7 @@ def _flags(context: typer.Context) -> dict[str, str]:
     return context.meta.setdefault("loanscore.flags", {})
 
 
-def settings_of(context: typer.Context, *, on_later_loans: bool = False) -> "Settings":
+def settings_of(context: typer.Context, *, on_later_loans: bool = False) -> Settings:
     """The file's settings, overridden. Its vintages are for building, not for later loans."""
     from loanscore.conf.settings import load_settings
 
@@ -137,7 +137,7 @@ def model_file(workspace: Path, model: str | None) -> Path:
     return existing([file])[0]
 
 
-def lenders_table(paths: Sequence[Path], settings: "Settings") -> Path | None:
+def lenders_table(paths: Sequence[Path], settings: Settings) -> Path | None:
     """The path, if it is one file, and neither an agency's nor a part of the lender's book."""
     from loanscore.data.book.mapping import is_book_file
     from loanscore.scorecard.inputs import is_agency_path

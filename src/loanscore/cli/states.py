@@ -66,13 +66,13 @@ def fit_softmax(
     return print_json(result) if as_json else _print(result)
 
 
-def _result(model: "StateModel") -> dict[str, Any]:
+def _result(model: StateModel) -> dict[str, Any]:
     """`coefficients` has an entry for each class but the base, and in it one for each term."""
     from loanscore.measures.ranking import Estimate
 
     fit, coefficients = model.multinomial, {}
     for name, values, errors in zip(fit.classes[1:], fit.coefficients, fit.std_errors, strict=True):
-        found = zip(fit.labels, map(Estimate.normal, values, errors), strict=True)
+        found = zip(fit.labels, map(Estimate.normal, values, errors, strict=True), strict=True)
         coefficients[name] = {
             term: {"estimate": one.value, "std_error": one.std_error, "p_value": one.p_value}
             | {"low": one.low, "high": one.high}

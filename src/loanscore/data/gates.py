@@ -107,7 +107,7 @@ def _implausible_shares(delivery: Delivery) -> dict[str, float]:
     }
 
 
-def _validate(frame: pl.DataFrame, suite: "list[Expectation]") -> list[GateResult]:
+def _validate(frame: pl.DataFrame, suite: list[Expectation]) -> list[GateResult]:
     """A check on a column with no values has nothing to judge, and is left out."""
     import great_expectations as gx
     from great_expectations.data_context.types.base import (

@@ -57,7 +57,7 @@ class Assessment(BaseModel):
     segments: dict[str, list[Cell]]
     along: dict[str, list[Cell]]
     marginals: dict[str, list[Sweep]]
-    slices: list["Assessment"]
+    slices: list[Assessment]
 
 
 @dataclass(frozen=True)

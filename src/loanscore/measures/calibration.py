@@ -44,7 +44,7 @@ class ChiSquare:
     p_value: float
 
     @classmethod
-    def of(cls, statistic: float, degrees: int) -> "ChiSquare":
+    def of(cls, statistic: float, degrees: int) -> ChiSquare:
         return cls(
             float(statistic), degrees, float(scipy.special.chdtrc(degrees, max(statistic, 0)))
         )

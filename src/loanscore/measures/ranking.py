@@ -24,7 +24,7 @@ class Estimate:
     high: float
 
     @classmethod
-    def normal(cls, value: float, std_error: float) -> "Estimate":
+    def normal(cls, value: float, std_error: float) -> Estimate:
         value, std_error = float(value), float(std_error)
         return cls(value, std_error, value - Z_95 * std_error, value + Z_95 * std_error)
 
@@ -35,7 +35,7 @@ class Estimate:
             return 1.0 if self.value == 0 else 0.0
         return 2 * NormalDist().cdf(-abs(self.value) / self.std_error)
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: Estimate) -> Estimate:
         """The difference from an estimate made on other loans."""
         return Estimate.normal(self.value - other.value, np.hypot(self.std_error, other.std_error))
 

@@ -28,7 +28,7 @@ def psi(reference: ArrayLike, current: ArrayLike) -> float:
     A share under `EMPTY_BIN_SHARE` is raised to it, so an empty bin gives a large, finite index.
     """
     expected, actual = (
-        np.maximum(np.asarray(counts) / np.sum(counts), EMPTY_BIN_SHARE)
-        for counts in (reference, current)
+        np.maximum(counts / counts.sum(), EMPTY_BIN_SHARE)
+        for counts in (np.asarray(reference), np.asarray(current))
     )
     return float((actual - expected) @ np.log(actual / expected))

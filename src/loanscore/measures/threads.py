@@ -10,12 +10,9 @@ from contextlib import ContextDecorator, ExitStack
 from contextvars import ContextVar
 from functools import cache, partial
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 from loanscore.parallel import ahead, spread
-
-R = TypeVar("R")
-T = TypeVar("T")
 
 THREADS = min(os.cpu_count() or 1, 8)
 _BLOCK_ROWS = 32_768
@@ -58,7 +55,7 @@ def blocks_of(rows: int, size: int = _BLOCK_ROWS) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, rows, size)]
 
 
-def in_parallel(
+def in_parallel[T, R](
     function: Callable[[T], R], items: Sequence[T], rows: int = _FEWEST_ROWS
 ) -> Iterator[R]:
     """The results in order, so that a sum of them has the same digits on any number of cores.
@@ -70,12 +67,12 @@ def in_parallel(
     return ahead(partial(_as_worker, function), items, workers=threads, lead=2 * threads)
 
 
-def refits(name: str, work: Callable[[T], R], items: Sequence[T], rows: int) -> Iterator[R]:
+def refits[T, R](name: str, work: Callable[[T], R], items: Sequence[T], rows: int) -> Iterator[R]:
     """`in_parallel` for whole fits, which a cluster may take. They must be picklable."""
     return spread(name, partial(_refit, work), items, threads=_threads(len(items), rows))
 
 
-def _refit(work: Callable[[T], R], item: T) -> R:
+def _refit[T, R](work: Callable[[T], R], item: T) -> R:
     with on_one_blas_thread:
         return _as_worker(work, item)
 
@@ -85,7 +82,7 @@ def _threads(items: int, rows: int) -> int:
     return min(THREADS, items) * is_worthwhile
 
 
-def _as_worker(function: Callable[[T], R], item: T) -> R:
+def _as_worker[T, R](function: Callable[[T], R], item: T) -> R:
     token = _is_worker.set(True)
     try:
         return function(item)

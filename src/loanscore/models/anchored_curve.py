@@ -28,7 +28,7 @@ class AnchoredCurve:
     anchors: tuple[float, float]
 
     @classmethod
-    def around(cls, link: Link, log_odds: np.ndarray, curvatures: np.ndarray) -> "AnchoredCurve":
+    def around(cls, link: Link, log_odds: np.ndarray, curvatures: np.ndarray) -> AnchoredCurve:
         mean = np.average(log_odds, weights=curvatures)
         spread = max(np.sqrt(np.average((log_odds - mean) ** 2, weights=curvatures)), 0.25)
         low = np.clip(mean - spread, -6, 5.5)  # further out, extreme shapes' quantiles underflow
@@ -85,7 +85,7 @@ class AnchoredCurve:
         values, slopes, _ = self.exact(shapes, points)
         return _at_rows(points, values, slopes, index)
 
-    def derivatives(self, shapes: np.ndarray, index: np.ndarray) -> "Derivatives":
+    def derivatives(self, shapes: np.ndarray, index: np.ndarray) -> Derivatives:
         """In the shapes, by central differences about the nearest point that has room for them."""
         points, count = _points(index), len(shapes)
         _, first, second = here = self.exact(shapes, points)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -12,8 +11,6 @@ from loanscore.measures.threads import blocks_of, in_parallel
 from loanscore.models.bases import Linear
 from loanscore.models.terms import Locator, Term, spans
 from loanscore.models.variables import Values, take
-
-R = TypeVar("R")
 
 _BLOCK_CELLS, _MOST_ROWS = 3_000_000, 32_768
 _WIDE_NODES = 48
@@ -84,7 +81,7 @@ class Design:
     @classmethod
     def of(
         cls, terms: Sequence[Term], values: Values, rows: int, *, centre: bool = False
-    ) -> "Design":
+    ) -> Design:
         places = spans(terms)
         width = places[-1].stop if places else 1
         groups: tuple[list[Term], ...] = ([], [], [])
@@ -107,7 +104,7 @@ class Design:
         return cls(numbers, groups, used, rows, np.vstack([t for g in tables for t in g]), shift)
 
     @classmethod
-    def of_columns(cls, columns: Sequence[np.ndarray], rows: int) -> "Design":
+    def of_columns(cls, columns: Sequence[np.ndarray], rows: int) -> Design:
         terms = [Term(bases=(Linear(variable=str(number)),)) for number in range(len(columns))]
         return cls.of(terms, {str(number): x for number, x in enumerate(columns)}, rows)
 
@@ -122,16 +119,16 @@ class Design:
         matrix[0] -= self.shift
         return matrix
 
-    def uncentred(self) -> "Design":
+    def uncentred(self) -> Design:
         """The terms' own columns."""
         table = self.table.copy()
         table[0] += self.shift
         return replace(self, table=table, shift=np.zeros(self.width))
 
-    def keeping(self, kept: np.ndarray) -> "Design":
+    def keeping(self, kept: np.ndarray) -> Design:
         return replace(self, table=self.table[:, kept], shift=self.shift[kept])
 
-    def taking(self, rows: np.ndarray) -> "Design":
+    def taking(self, rows: np.ndarray) -> Design:
         numbers = [(column[rows], centre) for column, centre in self.numbers]
         values = take(self.values, rows)
         return replace(self, numbers=numbers, values=values, rows=len(rows), _kept={})
@@ -177,7 +174,7 @@ class Design:
         """X itself, some rows at a time."""
         return self.each(lambda block: (block.rows, block.times(self.table)))
 
-    def each(self, work: Callable[[Block], R]) -> Iterator[R]:
+    def each[R](self, work: Callable[[Block], R]) -> Iterator[R]:
         """The work's result for every block, in order."""
         blocks = blocks_of(self.rows, min(_BLOCK_CELLS // len(self.table) + 1, _MOST_ROWS))
         return in_parallel(

@@ -89,7 +89,7 @@ class Egb2:
         )
         return np.log(below) - np.log(above)
 
-    def in_prentices_form(self) -> "Prentice":
+    def in_prentices_form(self) -> Prentice:
         spread = 1 / self.p + 1 / self.q
         skew = (1 / self.p - 1 / self.q) / np.sqrt(spread)
         return Prentice(skew, (spread - skew**2) / 2)

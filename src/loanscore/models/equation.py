@@ -124,11 +124,11 @@ class Equation(Plain):
     def predict(self, frame: pl.DataFrame) -> np.ndarray:
         return self.probability(self.index(self.clean(frame).values, frame.height))
 
-    def without_scale(self) -> "Equation":
+    def without_scale(self) -> Equation:
         """The numerator alone, whose parts add up."""
         return self.model_copy(update={"scale_terms": (), "scale_coefficients": ()})
 
-    def with_intercept(self, intercept: float) -> "Equation":
+    def with_intercept(self, intercept: float) -> Equation:
         return self.model_copy(update={"coefficients": (float(intercept), *self.coefficients[1:])})
 
     def grid(self, variable: Number) -> np.ndarray:
@@ -153,7 +153,7 @@ class Equation(Plain):
         index = self.index(changed, rows * len(tried), trait).reshape(len(tried), rows)
         return index @ weight / weight.sum()
 
-    def with_cautious_fallbacks(self, values: Values, weight: np.ndarray) -> "Equation":
+    def with_cautious_fallbacks(self, values: Values, weight: np.ndarray) -> Equation:
         """Give each variable the development value with the highest average risk on these loans."""
         variables = []
         for variable in self.variables:

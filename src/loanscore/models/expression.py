@@ -27,7 +27,7 @@ _FUNCTIONS: dict[str, np.ufunc] = {
 
 class Operation(Plain):
     operator: Operator
-    operands: tuple["Operation | str | float", ...]
+    operands: tuple[Operation | str | float, ...]
 
     @model_validator(mode="after")
     def _is_within_limits(self) -> Self:

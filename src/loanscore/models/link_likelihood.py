@@ -45,7 +45,7 @@ class Linked:
         self.design, self.scale, self.sample, self.curve = design, scale, sample, curve
         self._weight, self._theta = sample.weights, np.empty(0)
 
-    def taking(self, rows: np.ndarray, sample: Sample) -> "Linked":
+    def taking(self, rows: np.ndarray, sample: Sample) -> Linked:
         return Linked(self.design.taking(rows), self.scale[rows], sample, self.curve)
 
     def split(self, theta: np.ndarray) -> list[np.ndarray]:

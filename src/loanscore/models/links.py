@@ -146,14 +146,14 @@ class Link(Plain):
         points = (dict(zip(self.family, start, strict=True)) for start in _STARTS[self.family])
         return list(dict.fromkeys(tuple(point[name] for name in self.free) for point in points))
 
-    def at(self, shapes: np.ndarray | tuple[float, ...]) -> "Link":
+    def at(self, shapes: np.ndarray | tuple[float, ...]) -> Link:
         inside = {
             name: float(np.clip(value, *SHAPE_BOUNDS[name]))
             for name, value in zip(self.free, shapes, strict=True)
         }
         return self.model_copy(update={"shapes": inside})
 
-    def nudged(self, name: str) -> tuple["Link", "Link", float]:
+    def nudged(self, name: str) -> tuple[Link, Link, float]:
         """The link a little above and below an estimated shape, and the distance between them."""
         value, (low, high) = self.shapes[name], SHAPE_BOUNDS[name]
         step = min(1e-5, (value - low) / 100, (high - value) / 100)

@@ -30,7 +30,7 @@ class Problem:
     link: Link
     start: np.ndarray | None
 
-    def taking(self, rows: np.ndarray, sample: Sample) -> "Problem":
+    def taking(self, rows: np.ndarray, sample: Sample) -> Problem:
         return replace(self, design=self.design.taking(rows), scale=self.scale[rows], sample=sample)
 
     def estimate(self, errors: ErrorKind | None, *, in_full: bool = False) -> Estimation:

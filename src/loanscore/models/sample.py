@@ -52,7 +52,7 @@ class Sample:
     def bad_rate(self) -> float:
         return float(np.average(self.is_bad, weights=self.weight))
 
-    def taking(self, rows: np.ndarray | slice) -> "Sample":
+    def taking(self, rows: np.ndarray | slice) -> Sample:
         return replace(
             self,
             is_bad=self.is_bad[rows],
@@ -69,7 +69,7 @@ class Sample:
             return np.arange(self.rows)
         return np.sort(np.random.default_rng(0).choice(self.rows, most, replace=False))
 
-    def pilot(self, size: int) -> tuple[np.ndarray, "Sample"] | None:
+    def pilot(self, size: int) -> tuple[np.ndarray, Sample] | None:
         """About `size` rows of each class, weighted to stand for all. None if that is most."""
         is_bad = self.is_bad > 0
         bads = np.count_nonzero(is_bad)
@@ -84,7 +84,7 @@ class Sample:
         part = self.taking(rows)
         return rows, replace(part, weight=part.weights * strides[is_bad[rows].astype(np.intp)])
 
-    def on_information_scale(self) -> "Sample":
+    def on_information_scale(self) -> Sample:
         """Scale sampling weights, and clustered rows, so that they count the evidence.
 
         The likelihood's curvature then equals the variance of its slope for the overall level, so

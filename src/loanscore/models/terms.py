@@ -37,7 +37,7 @@ class Term(Plain):
     def width(self) -> int:
         return prod(basis.width for basis in self.bases)
 
-    def effect(self, coefficients: np.ndarray) -> "Effect":
+    def effect(self, coefficients: np.ndarray) -> Effect:
         shape = [basis.nodes for basis in self.bases]
         # Summed cell by cell, since a matrix product's rounding depends on the machine.
         return Effect(self.bases, (self.table * coefficients).sum(axis=1).reshape(shape))
@@ -126,7 +126,7 @@ class Effect:
         """Worked out loan by loan, so that the size of the batch cannot change a digit."""
         return _weighted_sum(self.at_nodes.ravel(), loans.entries(self.bases))
 
-    def averaged(self, axis: int, means: Sequence[float]) -> "Effect":
+    def averaged(self, axis: int, means: Sequence[float]) -> Effect:
         """The effect with one basis held at the development loans' mean."""
         bases = self.bases[:axis] + self.bases[axis + 1 :]
         return Effect(bases, (np.moveaxis(self.at_nodes, axis, -1) * means).sum(axis=-1))

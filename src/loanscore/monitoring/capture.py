@@ -36,7 +36,7 @@ class Capture(Plain):
         )
 
     @classmethod
-    def pooled(cls, parts: Sequence["Capture"]) -> Self:
+    def pooled(cls, parts: Sequence[Capture]) -> Self:
         evidence = np.array([part.evidence for part in parts])
         caught = evidence @ np.array([part.caught for part in parts]) / evidence.sum()
         return cls(

@@ -69,10 +69,10 @@ class ScoredLoans:
     def mean(self, of: np.ndarray) -> float:
         return float(np.average(of, weights=self.weight))
 
-    def where(self, chosen: np.ndarray) -> "ScoredLoans":
+    def where(self, chosen: np.ndarray) -> ScoredLoans:
         return self if chosen.all() else self.taking(np.flatnonzero(chosen))
 
-    def taking(self, rows: np.ndarray | slice) -> "ScoredLoans":
+    def taking(self, rows: np.ndarray | slice) -> ScoredLoans:
         return replace(
             self,
             values=take(self.values, rows),
@@ -86,7 +86,7 @@ class ScoredLoans:
             stands_for=None if self.stands_for is None else self.stands_for[rows],
         )
 
-    def known_at(self, age: Age) -> "ScoredLoans":
+    def known_at(self, age: Age) -> ScoredLoans:
         """The loans with an outcome at this age, with that one alone and without their values."""
         lean = replace(self, values={}, flags={}, outcomes={age: self.outcomes[age]})
         return lean.where(~np.isnan(lean.is_bad))

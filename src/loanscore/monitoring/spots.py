@@ -1,5 +1,6 @@
 """Blind spots as a model file keeps them, and which loans fall in them."""
 
+import operator
 from typing import Literal
 
 import numpy as np
@@ -23,7 +24,7 @@ class Condition(Plain):
     def holds(self, values: np.ndarray) -> np.ndarray:
         if self.test == "missing":
             return np.isnan(values)
-        compare = {"<=": np.less_equal, ">": np.greater, "=": np.equal, "<>": np.not_equal}
+        compare = {"<=": operator.le, ">": operator.gt, "=": operator.eq, "<>": operator.ne}
         return compare[self.test](values, self.value) & ~np.isin(values, self.special_codes)
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @chart
-def cluster_map(review: SpotReview) -> "Figure":
+def cluster_map(review: SpotReview) -> Figure:
     figure, (ax,) = panels(1, 1, 3.2, left=0.3, top=0.1, bottom=0.3)
     for row in review.clusters:
         size = 90 + 5000 * min(row.training.share if row.training else 0, 0.2)
@@ -33,7 +33,7 @@ def cluster_map(review: SpotReview) -> "Figure":
 
 
 @chart
-def cluster_accuracy(review: SpotReview) -> "Figure":
+def cluster_accuracy(review: SpotReview) -> Figure:
     figure, axes = panels(2 if review.guide else 1, 2, 2.8, left=0.65)
     for row in review.clusters:
         colour = RED if row.is_inaccurate else BLUE

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 @chart
-def ks_curves(evaluations: Mapping[str, Evaluation]) -> "Figure":
+def ks_curves(evaluations: Mapping[str, Evaluation]) -> Figure:
     ranked = {name: found.ranking for name, found in evaluations.items() if found.ranking}
     figure, axes = panels(len(ranked), max(len(ranked), 2), 2.7, left=0.5)
     for ax, (name, ranking) in zip(axes, ranked.items(), strict=True):
@@ -48,7 +48,7 @@ def ks_curves(evaluations: Mapping[str, Evaluation]) -> "Figure":
 
 
 @chart
-def expected_and_actual(evaluations: Mapping[str, Evaluation]) -> "Figure":
+def expected_and_actual(evaluations: Mapping[str, Evaluation]) -> Figure:
     figure, axes = panels(len(evaluations), max(len(evaluations), 2), 2.5, left=0.5)
     top = max(max(b.bad_rate_high, b.mean_pd) for e in evaluations.values() for b in e.band_rows)
     for ax, (name, found) in zip(axes, evaluations.items(), strict=True):
@@ -73,7 +73,7 @@ def expected_and_actual(evaluations: Mapping[str, Evaluation]) -> "Figure":
 
 
 @chart
-def vintage_curves(years: Sequence[YearOutcomes]) -> "Figure":
+def vintage_curves(years: Sequence[YearOutcomes]) -> Figure:
     figure, (ax,) = panels(1, 1, 2.4, top=0.1, right=1.3)
     for position, year in enumerate(years):
         style = ("-", "--", ":", "-.")[position // len(SERIES) % 4]
@@ -99,7 +99,7 @@ def vintage_curves(years: Sequence[YearOutcomes]) -> "Figure":
 
 
 @chart
-def by_vintage(vintages: "Sequence[Segment]", reference_ks: float | None) -> "Figure":
+def by_vintage(vintages: Sequence[Segment], reference_ks: float | None) -> Figure:
     figure, (ranks, levels) = panels(2, 2, 2.4, bottom=0.35)
     known = {place: vintage.ks for place, vintage in enumerate(vintages) if vintage.ks}
     dots(ranks, list(known), list(known.values()), BLUE)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _COLOURS = {"stable": BLUE, "too_early": "#a3aeb9", "watch": AMBER, "alarm": RED}
 
 
-def _label_vintages(ax: "Axes", watch: Watch, most: int) -> None:
+def _label_vintages(ax: Axes, watch: Watch, most: int) -> None:
     names = [judgement.reading.vintage for judgement in watch.judgements]
     step = -(-len(names) // most)
     step = step if step <= 2 else -(-step // 4) * 4
@@ -41,7 +41,7 @@ def _label_vintages(ax: "Axes", watch: Watch, most: int) -> None:
 
 def _by_age(
     watch: Watch, point: Callable[[AgeJudgement], tuple[Estimate | None, str]]
-) -> tuple["Figure", Iterator[tuple["Axes", AgeBaseline]]]:
+) -> tuple[Figure, Iterator[tuple[Axes, AgeBaseline]]]:
     """A panel for each age reached, with each vintage's figure in the colour of its verdict."""
     reached = {at.reading.age for judgement in watch.judgements for at in judgement.ages}
     ages = [before for before in watch.baseline.ages if before.age in reached]
@@ -58,7 +58,7 @@ def _by_age(
 
 
 @chart
-def ks_by_age(watch: Watch) -> "Figure":
+def ks_by_age(watch: Watch) -> Figure:
     figure, drawn = _by_age(watch, lambda at: (at.reading.ks, at.ranking.verdict))
     for ax, before in drawn:
         usual, material = before.capture.ks, watch.policy.report.material_ks_fall
@@ -69,7 +69,7 @@ def ks_by_age(watch: Watch) -> "Figure":
 
 
 @chart
-def actual_against_expected(watch: Watch) -> "Figure":
+def actual_against_expected(watch: Watch) -> Figure:
     figure, drawn = _by_age(watch, lambda at: (at.reading.actual_to_expected, at.level.verdict))
     for ax, before in drawn:
         ax.axhspan(*before.level_range, color=PALE, alpha=0.6, linewidth=0)
@@ -80,7 +80,7 @@ def actual_against_expected(watch: Watch) -> "Figure":
 
 
 @chart
-def vintage_curves(watch: Watch) -> "Figure":
+def vintage_curves(watch: Watch) -> Figure:
     figure, (ax,) = panels(1, 1, 2.8, top=0.1)
     entries = sorted(watch.history.entries.items())
     years = sorted({name[:4] for name, entry in entries if entry.course.curve})[-len(SERIES) + 1 :]
@@ -105,7 +105,7 @@ def _ages(curve: Sequence[float]) -> range:
 
 
 @chart
-def bads_by_month(watch: Watch) -> "Figure":
+def bads_by_month(watch: Watch) -> Figure:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
     figure, (ax,) = panels(1, 1, 2.0, top=0.1, bottom=0.3)
@@ -119,7 +119,7 @@ def bads_by_month(watch: Watch) -> "Figure":
 
 
 @chart
-def stability_map(watch: Watch) -> "Figure":
+def stability_map(watch: Watch) -> Figure:
     from matplotlib.colors import ListedColormap
 
     checks = [judgement.population for judgement in watch.judgements]
@@ -153,7 +153,7 @@ def stability_map(watch: Watch) -> "Figure":
 
 
 @chart
-def spot_shares(watch: Watch) -> "Figure":
+def spot_shares(watch: Watch) -> Figure:
     spots = watch.baseline.blind_spots.spots if watch.baseline.blind_spots else ()
     figure, axes = panels(len(spots), 1, 1.6, bottom=0.3)
     for number, (ax, spot) in enumerate(zip(axes, spots, strict=True)):

@@ -4,7 +4,7 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from markupsafe import Markup
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
     from loanscore.measures.ranking import Curves, Estimate
 
-P = ParamSpec("P")
 
 INK, MUTED, PALE = "#1d2733", "#66727f", "#d5dde5"
 BLUE, RED, GREEN, AMBER = "#1f5c99", "#b5372e", "#2f7d5b", "#c78a1e"
@@ -54,7 +53,7 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def chart(draw: Callable[P, "Figure"]) -> Callable[P, Markup]:
+def chart[**P](draw: Callable[P, Figure]) -> Callable[P, Markup]:
     """Turn a function that draws a figure into one that returns SVG, ready for a page."""
 
     @wraps(draw)
@@ -75,7 +74,7 @@ def chart(draw: Callable[P, "Figure"]) -> Callable[P, Markup]:
     return as_svg
 
 
-def _spare_work(axis: "Axis") -> None:
+def _spare_work(axis: Axis) -> None:
     """Ticks take most of the drawing. Matplotlib also makes those out of view, and measures them
     all again to place a label that is empty.
     """
@@ -90,9 +89,7 @@ def _spare_work(axis: "Axis") -> None:
         axis.set_label_coords(0, 0)
 
 
-def panels(
-    count: int, columns: int, height: float, **margins: float
-) -> tuple["Figure", list["Axes"]]:
+def panels(count: int, columns: int, height: float, **margins: float) -> tuple[Figure, list[Axes]]:
     """A grid of `count` axes, each `height` inches tall with its labels. Margins are in inches."""
     from matplotlib.figure import Figure
 
@@ -111,13 +108,13 @@ def panels(
     return figure, [figure.add_axes(box) for box in boxes]
 
 
-def dots(ax: "Axes", places: Sequence[float], found: "Sequence[Estimate]", colour: str) -> None:
+def dots(ax: Axes, places: Sequence[float], found: Sequence[Estimate], colour: str) -> None:
     """Each figure as a dot on its interval."""
     ax.vlines(places, [e.low for e in found], [e.high for e in found], color=colour, linewidth=1)
     ax.plot(places, [estimate.value for estimate in found], "o", color=colour)
 
 
-def ks_steps(ax: "Axes", curves: "Curves", floor: float, names: tuple[str, str]) -> np.ndarray:
+def ks_steps(ax: Axes, curves: Curves, floor: float, names: tuple[str, str]) -> np.ndarray:
     """The shares of goods and of bads, by score on a log scale. Returns the scores as drawn."""
     scores = np.maximum(curves.scores, floor)
     for shares, colour, name in zip((curves.goods, curves.bads), (BLUE, RED), names, strict=True):
@@ -128,7 +125,7 @@ def ks_steps(ax: "Axes", curves: "Curves", floor: float, names: tuple[str, str])
     return scores
 
 
-def as_log_percent(axis: "Axis") -> None:
+def as_log_percent(axis: Axis) -> None:
     from matplotlib.ticker import LogLocator, NullLocator
 
     low, high = axis.get_view_interval()
@@ -139,14 +136,14 @@ def as_log_percent(axis: "Axis") -> None:
     )
 
 
-def as_percent(axis: "Axis", ticks: int = 5) -> None:
+def as_percent(axis: Axis, ticks: int = 5) -> None:
     from matplotlib.ticker import MaxNLocator
 
     axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 
-def as_amounts(axis: "Axis", ticks: int = 4) -> None:
+def as_amounts(axis: Axis, ticks: int = 4) -> None:
     from matplotlib.ticker import MaxNLocator
 
     axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))

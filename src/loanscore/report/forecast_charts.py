@@ -22,7 +22,7 @@ _SCENARIO_COLOURS = (BLUE, RED, *(colour for colour in SERIES if colour not in (
 
 
 @chart
-def scenario_curves(outlook: Outlook) -> "Figure":
+def scenario_curves(outlook: Outlook) -> Figure:
     measures = [name for name in MEASURES if getattr(outlook.scenarios["base"].curves, name)]
     figure, axes = panels(len(measures), 2, 2.2, bottom=0.35)
     for ax, measure in zip(axes, measures, strict=True):
@@ -35,7 +35,7 @@ def scenario_curves(outlook: Outlook) -> "Figure":
 
 
 @chart
-def scenario_paths(outlook: Outlook) -> "Figure":
+def scenario_paths(outlook: Outlook) -> Figure:
     paths = {
         "house_price_change": "House prices",
         "unemployment_points": "Unemployment, points",
@@ -50,7 +50,7 @@ def scenario_paths(outlook: Outlook) -> "Figure":
 
 
 @chart
-def backtest_curves(backtest: Backtest) -> "Figure":
+def backtest_curves(backtest: Backtest) -> Figure:
     figure, axes = panels(len(backtest.measures), 2, 2.2, bottom=0.35)
     months = range(1, len(backtest.months) + 1)
     marker = "o" if len(months) < 7 else ""
@@ -66,7 +66,7 @@ def backtest_curves(backtest: Backtest) -> "Figure":
 
 
 def _by_scenario(
-    ax: "Axes", title: str, lines: Sequence[Sequence[float]], outlook: Outlook, ticks: int = 6
+    ax: Axes, title: str, lines: Sequence[Sequence[float]], outlook: Outlook, ticks: int = 6
 ) -> None:
     for position, line in enumerate(lines):
         colour = _SCENARIO_COLOURS[position % len(_SCENARIO_COLOURS)]
@@ -76,12 +76,12 @@ def _by_scenario(
 
 
 def _legend(
-    ax: "Axes", outlook: Outlook, place: Literal["upper left", "best"] = "upper left"
+    ax: Axes, outlook: Outlook, place: Literal["upper left", "best"] = "upper left"
 ) -> None:
     ax.legend(ax.lines, [short(name, 24) for name in outlook.scenarios], loc=place)
 
 
-def _calendar(ax: "Axes", months: Sequence[date], most: int = 6) -> None:
+def _calendar(ax: Axes, months: Sequence[date], most: int = 6) -> None:
     """Ticks on Januaries, or on other months where there are too few of those."""
     januaries = [n for n, month in enumerate(months, 1) if month.month == 1]
     places, form = (januaries, "%Y") if len(januaries) > 2 else (range(1, len(months) + 1), "%b %Y")

@@ -29,7 +29,7 @@ _FLOOR = 1e-6
 
 
 @chart
-def deciles_and_ks(found: Assessment) -> "Figure":
+def deciles_and_ks(found: Assessment) -> Figure:
     figure, axes = panels(1 + bool(found.ks_curves), 2, 2.3)
     _cells(axes[0], "By decile of the fitted value", found.deciles)
     axes[0].set_ylim(0, axes[0].get_ylim()[1] * 1.15)
@@ -46,7 +46,7 @@ def deciles_and_ks(found: Assessment) -> "Figure":
 
 
 @chart
-def segments(groups: Mapping[str, Sequence[Cell]]) -> "Figure":
+def segments(groups: Mapping[str, Sequence[Cell]]) -> Figure:
     figure, axes = panels(len(groups), 2, 1.75, bottom=0.32)
     for ax, (label, cells) in zip(axes, groups.items(), strict=True):
         _cells(ax, label, cells)
@@ -54,7 +54,7 @@ def segments(groups: Mapping[str, Sequence[Cell]]) -> "Figure":
 
 
 @chart
-def time_curves(groups: Mapping[str, Sequence[Cell]]) -> "Figure":
+def time_curves(groups: Mapping[str, Sequence[Cell]]) -> Figure:
     figure, axes = panels(len(groups), 2, 1.75, bottom=0.32)
     for ax, (label, cells) in zip(axes, groups.items(), strict=True):
         places, observed = range(len(cells)), [cell.observed for cell in cells]
@@ -70,7 +70,7 @@ def time_curves(groups: Mapping[str, Sequence[Cell]]) -> "Figure":
 
 
 @chart
-def marginals(inputs: Mapping[str, Sequence[Sweep]], is_ratio: bool) -> "Figure":
+def marginals(inputs: Mapping[str, Sequence[Sweep]], is_ratio: bool) -> Figure:
     figure, axes = panels(len(inputs), 2, 2.0, left=0.7, right=0.95, bottom=0.32)
     for ax, (label, sweeps) in zip(axes, inputs.items(), strict=True):
         is_number = isinstance(sweeps[0].values[0], float)
@@ -94,7 +94,7 @@ def marginals(inputs: Mapping[str, Sequence[Sweep]], is_ratio: bool) -> "Figure"
     return figure
 
 
-def _cells(ax: "Axes", title: str, cells: Sequence[Cell]) -> None:
+def _cells(ax: Axes, title: str, cells: Sequence[Cell]) -> None:
     places, observed = range(len(cells)), [cell.observed for cell in cells]
     ax.bar(places, [cell.fitted for cell in cells], color=PALE, label="Fitted")
     low, high = [max(e.low, 0) for e in observed], [e.high for e in observed]
@@ -104,7 +104,7 @@ def _cells(ax: "Axes", title: str, cells: Sequence[Cell]) -> None:
     _finish(ax, title)
 
 
-def _finish(ax: "Axes", title: str) -> None:
+def _finish(ax: Axes, title: str) -> None:
     ax.set(title=short(title, 58), ylim=(0, None))
     as_percent(ax.yaxis, 4)
     ax.grid(axis="y")

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 _COLUMNS = 3
 
 
-def _name_places(ax: "Axes", places: Sequence[float], labels: Sequence[str]) -> None:
+def _name_places(ax: Axes, places: Sequence[float], labels: Sequence[str]) -> None:
     room = 34 // len(labels)
     if all(len(word) <= room for label in labels for word in label.split()):
         wrapped = [label if len(label) <= room else label.replace(" ", "\n", 1) for label in labels]
@@ -48,7 +48,7 @@ def _name_places(ax: "Axes", places: Sequence[float], labels: Sequence[str]) -> 
 
 
 @chart
-def histograms(profiles: Sequence[Profile]) -> "Figure":
+def histograms(profiles: Sequence[Profile]) -> Figure:
     figure, axes = panels(len(profiles), _COLUMNS, 1.8, left=0.42, right=0.42, bottom=0.5)
     for ax, profile in zip(axes, profiles, strict=True):
         bars = profile.bars
@@ -68,7 +68,7 @@ def histograms(profiles: Sequence[Profile]) -> "Figure":
     return figure
 
 
-def _on_right_scale(ax: "Axes", places: Sequence[float], rates: np.ndarray) -> None:
+def _on_right_scale(ax: Axes, places: Sequence[float], rates: np.ndarray) -> None:
     """In place of twin axes, which would double the time that the panel takes."""
     from matplotlib.ticker import MaxNLocator
 
@@ -82,7 +82,7 @@ def _on_right_scale(ax: "Axes", places: Sequence[float], rates: np.ndarray) -> N
 
 
 @chart
-def shapes(readings: Sequence[Reading]) -> "Figure":
+def shapes(readings: Sequence[Reading]) -> Figure:
     figure, axes = panels(len(readings), _COLUMNS, 1.85, left=0.45, bottom=0.5)
     for ax, reading in zip(axes, readings, strict=True):
         curve = [point for point in reading.points if point.value is not None]
@@ -107,7 +107,7 @@ def shapes(readings: Sequence[Reading]) -> "Figure":
     return figure
 
 
-def _codes_beside(ax: "Axes", values: np.ndarray, codes: Sequence[Point]) -> None:
+def _codes_beside(ax: Axes, values: np.ndarray, codes: Sequence[Point]) -> None:
     span = np.ptp(values)
     places = values[-1] + span * (0.08 + 0.2 * np.arange(1, len(codes) + 1))
     ticks = [tick for tick in ax.get_xticks() if values[0] - span / 20 <= tick <= values[-1]]

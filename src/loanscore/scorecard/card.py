@@ -77,7 +77,7 @@ class Scorecard(ModelFile):
         return bool(self.provenance and self.provenance.is_synthetic)
 
     @property
-    def results(self) -> "LikelihoodResultsWrapper":
+    def results(self) -> LikelihoodResultsWrapper:
         """A statsmodels results object: `params`, `bse`, `pvalues`, `t_test`, `summary` and
         more.
         """

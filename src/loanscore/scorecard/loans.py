@@ -100,10 +100,10 @@ class Loans:
             INDETERMINATE, default=pl.repeat(False, len(self), eager=True)
         ).to_numpy()
 
-    def determinate(self) -> "Loans":
+    def determinate(self) -> Loans:
         return self.where(~self.is_indeterminate) if INDETERMINATE in self.frame else self
 
-    def at_population_rate(self, table: TableSettings) -> "Loans":
+    def at_population_rate(self, table: TableSettings) -> Loans:
         """Weighted so that their bad rate is the population's, if the settings give that."""
         rate, is_bad = table.population_rate, pl.col(IS_BAD)
         if not isinstance(rate, float):
@@ -117,7 +117,7 @@ class Loans:
             self, frame=self.frame.with_columns(weight.alias(WEIGHT)), choice=table.correction
         )
 
-    def where(self, condition: pl.Expr | np.ndarray) -> "Loans":
+    def where(self, condition: pl.Expr | np.ndarray) -> Loans:
         kept = self.frame.select(
             pl.arg_where(pl.lit(condition) if isinstance(condition, np.ndarray) else condition)
         ).to_series()
@@ -125,21 +125,21 @@ class Loans:
             return replace(self, frame=self.frame.slice(kept[0], len(kept)))
         return replace(self, frame=self.frame.filter(condition))
 
-    def only(self, sample: str) -> "Loans":
+    def only(self, sample: str) -> Loans:
         """Those of one of the three samples."""
         return self.where(pl.col(SAMPLE) == sample)
 
-    def all_but(self, sample: str) -> "Loans":
+    def all_but(self, sample: str) -> Loans:
         return self.where(pl.col(SAMPLE) != sample)
 
-    def without_columns(self) -> "Loans":
+    def without_columns(self) -> Loans:
         """Only what loanscore added, which is quicker to filter."""
         return replace(self, frame=self.frame.drop(self.columns))
 
-    def labelled(self) -> "Loans":
+    def labelled(self) -> Loans:
         return self.where(pl.col(IS_BAD).is_not_null())
 
-    def at_most(self, rows: int) -> "Loans":
+    def at_most(self, rows: int) -> Loans:
         """A choice that depends only on the loans' keys, for work that does not need them all."""
         if len(self) <= rows:
             return self
@@ -182,7 +182,7 @@ class FittedLoans(Plain):
     """If the goods were a sample, the buckets that it stands for."""
 
     @classmethod
-    def of(cls, loans: Loans) -> "FittedLoans":
+    def of(cls, loans: Loans) -> FittedLoans:
         packed = np.sort(loans.keys).astype("<u8").tobytes()
         return cls(
             keying=loans.keying,

@@ -260,7 +260,9 @@ def _grid(card: Scorecard, loans: Loans, pricer: _Pricer, terms: PricingSettings
     prices = []
     for risks in zip(*in_parallel(mean_pds, members, len(loans)), strict=True):
         ordered = isotonic_regression(risks, weights=counts.sum(axis=0)[filled]).x
-        by_band = dict(zip(filled, map(pricer.at, ordered.tolist(), severities), strict=True))
+        by_band = dict(
+            zip(filled, map(pricer.at, ordered.tolist(), severities, strict=True), strict=True)
+        )
         prices.append(tuple(by_band.get(band) for band in range(counts.shape[1])))
     return Grid(
         fico_labels=_band_labels(terms.fico_cuts, "")[::-1],

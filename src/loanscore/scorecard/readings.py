@@ -216,7 +216,7 @@ def _form(trait: Number | Category, points: tuple[Point, ...]) -> Form:
 
     bottom, top = int(curve.argmin()), int(curve.argmax())
     forms: list[tuple[Form, bool]] = [
-        ("flat", np.ptp(curve) < 0.005),
+        ("flat", float(np.ptp(curve)) < 0.005),
         ("rises", rises(curve)),
         ("falls", rises(-curve)),
         ("falls, then rises", rises(-curve[: bottom + 1]) and rises(curve[bottom:])),
@@ -232,7 +232,7 @@ def _own_test(fit: Fit, name: str) -> TermTest | None:
     ]
     if len(own) < 2:
         return fit.tests[own[0]] if own else None
-    columns = np.r_[tuple(spans(equation.terms)[position] for position in own)]
+    columns = np.concatenate([np.r_[spans(equation.terms)[position]] for position in own])
     return joint_test(
         name, np.array(equation.coefficients)[columns], _steady(fit)[np.ix_(columns, columns)]
     )

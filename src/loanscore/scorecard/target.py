@@ -30,7 +30,7 @@ class Target(Plain):
     """The last three are ratios: a share as given, the share lost, and one amount to another."""
 
     @classmethod
-    def of(cls, column: pl.Series, table: TableSettings) -> "Target":
+    def of(cls, column: pl.Series, table: TableSettings) -> Target:
         if table.amounts:
             return cls(column=column.name, kind="recovery" if table.owed else "odds")
         found = set(_keys(column).values())
@@ -66,7 +66,7 @@ class Target(Plain):
             indeterminate_values=tuple(sorted(between)),
         )
 
-    def for_later(self, bad_values: tuple[str | float, ...]) -> "Target | None":
+    def for_later(self, bad_values: tuple[str | float, ...]) -> Target | None:
         """Itself, if these are its own bad values: a later table need not hold them all."""
         return (
             self

@@ -40,7 +40,7 @@ class _Counts:
     rows_kept: int = 0
     implausible: Counter[str] = field(default_factory=Counter)
 
-    def add(self, other: "_Counts") -> None:
+    def add(self, other: _Counts) -> None:
         self.rows_in += other.rows_in
         self.rows_kept += other.rows_kept
         self.implausible += other.implausible

@@ -32,7 +32,7 @@ class StoredFile:
     def loan_ids(self, kind: PartKind) -> pl.Series:
         return self.scan(kind).select(pl.col("loan_id").unique()).collect().to_series()
 
-    def linked_into(self, delivery: Path) -> "StoredFile":
+    def linked_into(self, delivery: Path) -> StoredFile:
         """The same parts in another delivery's folder, with a record of their own."""
         folder = delivery / self.record.content_hash
         shutil.copytree(self.folder, folder, copy_function=_link_or_copy)

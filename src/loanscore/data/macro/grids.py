@@ -75,7 +75,7 @@ class Grid:
         level[lacking == len(months)] = len(LEVELS)
         return Found(values, row, level)
 
-    def continued(self, month: int, factors: np.ndarray, shifts: np.ndarray) -> "Grid":
+    def continued(self, month: int, factors: np.ndarray, shifts: np.ndarray) -> Grid:
         """The series up to `month`, and then its value there times `factors` plus `shifts`."""
         rows = np.arange(len(self.values))[:, None]
         past = self.at(rows, np.arange(min(self.first_month, month), month + 1))
@@ -92,7 +92,7 @@ class Macro:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, notes: Sequence[str] = ()) -> "Macro":
+    def of(cls, rows: pl.DataFrame, notes: Sequence[str] = ()) -> Macro:
         """`rows` are observations, with the `file` that each came from."""
         areas = {level: sorted(rows.filter(level=level)["area"].unique()) for level in LEVELS}
         given = rows.partition_by("series", as_dict=True)
@@ -132,7 +132,7 @@ class Macro:
         thirty, fifteen = (self.grids[n].look_up(places, [month]).values[0] for n in MARKET_RATES)
         return blended_rate(thirty, fifteen, term)
 
-    def with_grids(self, grids: Mapping[str, Grid]) -> "Macro":
+    def with_grids(self, grids: Mapping[str, Grid]) -> Macro:
         return replace(self, grids=self.grids | dict(grids))
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from scipy.special import expit
 
 from loanscore.data.simulator import economy
-from loanscore.data.simulator.months import Floats, Integers, interpolate
+from loanscore.data.simulator.months import Integers, interpolate
 
 WINDOW_MONTHS = 48
 
@@ -47,7 +47,7 @@ def with_outcomes(rng: np.random.Generator, quarter: int, loans: pl.DataFrame) -
     )
 
 
-def _national_exposure(months: Integers) -> Floats:
+def _national_exposure(months: Integers) -> float:
     stress = economy.stress(np.arange(len(economy.STATES))[:, None], months)
     shares = [state.share for state in economy.STATES]
     return np.average(np.log(stress.mean(axis=1)), weights=shares)

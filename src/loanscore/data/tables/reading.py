@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from operator import call
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import polars as pl
 
@@ -18,8 +18,6 @@ from loanscore.data.tables.spellings import tidy
 from loanscore.errors import InputError
 from loanscore.parallel import ahead
 from loanscore.schemas.fields import name_key
-
-R = TypeVar("R")
 
 MAX_COLUMNS = 10_000
 _ROWS_FOR_THREADS = 10_000
@@ -142,7 +140,7 @@ def _plan(
     return converted
 
 
-def _by_column(batch: Batch, works: Sequence[Callable[[pl.Series], R]]) -> list[R]:
+def _by_column[R](batch: Batch, works: Sequence[Callable[[pl.Series], R]]) -> list[R]:
     jobs = [partial(work, cells) for work, cells in zip(works, batch.cells, strict=True)]
     if len(batch.rows) < _ROWS_FOR_THREADS:
         return [job() for job in jobs]

@@ -99,7 +99,7 @@ def _stata(path: Path) -> Source:
         # pandas' own conversion fails when two values share a label.
         labels = [label_sets.get(name, {}) for name in reader._lbllist]
     columns = (_from_pandas(table[name]).alias(name) for name in table.columns)
-    return frame_source(pl.DataFrame(list(map(_as_stata_exports, columns, labels))))
+    return frame_source(pl.DataFrame(list(map(_as_stata_exports, columns, labels, strict=True))))
 
 
 def _as_stata_exports(column: pl.Series, labels: dict[Any, str]) -> pl.Series:
@@ -128,7 +128,9 @@ def _workbook(path: Path, options: TableOptions) -> Source:
             raise InputError(f"set `sheet` to one of its sheets: {', '.join(filled or sheets)}.")
         texts, errors = sheets[chosen[0]].to_arrow_with_errors()
         numbers = load(chosen[0], dtypes="float").to_polars()
-    cells = pl.DataFrame(list(map(_with_every_digit, pl.DataFrame(texts), numbers))).fill_null("")
+    cells = pl.DataFrame(
+        list(map(_with_every_digit, pl.DataFrame(texts), numbers, strict=True))
+    ).fill_null("")
     for error in errors.errors if errors else ():
         # A failed formula is not a missing value, unless it is a look-up that found nothing.
         if "Error(NA)" not in error.detail:

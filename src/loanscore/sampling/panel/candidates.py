@@ -17,13 +17,13 @@ class Rows:
     pass_2_rate: np.ndarray
 
     @classmethod
-    def at(cls, as_of: np.ndarray) -> "Rows":
+    def at(cls, as_of: np.ndarray) -> Rows:
         return cls(as_of, np.zeros_like(as_of), np.ones(len(as_of)), np.ones(len(as_of)))
 
     def __len__(self) -> int:
         return len(self.as_of)
 
-    def taking(self, chosen: np.ndarray | slice, months_ahead: np.ndarray | None = None) -> "Rows":
+    def taking(self, chosen: np.ndarray | slice, months_ahead: np.ndarray | None = None) -> Rows:
         taken = {field.name: getattr(self, field.name)[chosen] for field in fields(self)}
         return Rows(**taken | ({} if months_ahead is None else {"months_ahead": months_ahead}))
 

@@ -34,7 +34,7 @@ class Condition:
     expression: pl.Expr
 
     @classmethod
-    def parse(cls, text: str) -> "Condition":
+    def parse(cls, text: str) -> Condition:
         if len(text) > _MOST_CHARACTERS:
             raise InputError(f"A condition is limited to {_MOST_CHARACTERS:,} characters.")
         try:

@@ -150,7 +150,7 @@ class Portfolio:
         workspace: Workspace,
         keys: Sequence[str] | None = None,
         pooling: PoolingSettings | None = None,
-    ) -> "Portfolio":
+    ) -> Portfolio:
         chosen = choose_deliveries(workspace, keys)
         scan_loans(workspace, chosen, pooling)  # refuses what may not be pooled
         return cls(workspace, chosen, pooling)

@@ -119,7 +119,7 @@ class Walks:
             rows, sums = np.bincount(levels), np.bincount(levels, weight)
             for level in np.flatnonzero(rows).tolist():
                 counts["targets"][name, level] += int(rows[level])
-                counts["weights"][name, level] += sums[level]
+                counts["weights"][name, level] += sums[level]  # type: ignore[assignment]
         for series in self.series:
             found = fields.found(series)
             by_level = np.bincount(found.level, minlength=len(LEVELS)).tolist()

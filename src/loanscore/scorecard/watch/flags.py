@@ -33,7 +33,10 @@ def blind_spot_sql(card: Scorecard, values: dict[str, str]) -> tuple[list[dict[s
         }
         distances = {
             f"_far_{n}": added(
-                [double(centre @ centre / 2), *map("{} * {}".format, map(double, -centre), axes)]
+                [
+                    double(centre @ centre / 2),
+                    *map("{} * {}".format, map(double, -centre), axes, strict=True),
+                ]
             )
             for n, centre in enumerate(centres)
         }
