@@ -110,7 +110,8 @@ def bads_by_month(watch: Watch) -> Figure:
 
     figure, (ax,) = panels(1, 1, 2.0, top=0.1, bottom=0.3)
     rates = watch.bad_rate_by_month()
-    ax.bar(np.array(list(rates), "datetime64[D]"), list(rates.values()), width=24, color=BLUE)
+    months, width = np.array(list(rates), "datetime64[D]"), np.timedelta64(24, "D")
+    ax.bar(months, list(rates.values()), width=width, color=BLUE)
     ax.xaxis.set_major_locator(dates := AutoDateLocator(minticks=3))
     ax.xaxis.set_major_formatter(ConciseDateFormatter(dates))
     as_percent(ax.yaxis)

@@ -35,10 +35,13 @@ def _mixed(keys: np.ndarray) -> np.ndarray:
 
 
 def id_keys(ids: pl.Series) -> np.ndarray:
-    """An id has the same key whether it was stored as text or as a whole number."""
+    """An id has the same key as text and as a whole number, which has no leading zeros."""
     if ids.dtype.is_float() and (ids % 1 == 0).all():
         ids = ids.cast(pl.Int64)
-    parts = ids.cast(pl.String).to_frame().iter_slices(_BLOCK_ROWS)
+    ids = ids.cast(pl.String)
+    if (ids.str.starts_with("0") | ids.str.ends_with(".0")).any():
+        ids = ids.str.replace(r"^0*([0-9]+)(\.0)?$", "$1")
+    parts = ids.to_frame().iter_slices(_BLOCK_ROWS)
     return np.concatenate([_text_keys([]), *(_text_keys(p.to_series().to_list()) for p in parts)])
 
 

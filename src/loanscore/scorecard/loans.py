@@ -39,8 +39,16 @@ class Keying(Plain):
 
     id_column: str | None = None
     columns: tuple[str, ...] = ()
+    typed: tuple[str, ...] = ()
+    """Those of them that were not text. The same cell, read as text, would give another key."""
     repeat_share: float = 0
     """The share of rows that repeat an earlier one, which says how often other loans will."""
+
+    def matches(self, other: Keying) -> bool:
+        """Whether both give a loan the same key."""
+        if self.id_column or other.id_column:
+            return bool(self.id_column and other.id_column)
+        return (self.columns, self.typed) == (other.columns, other.typed)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ class Use:
     categories: Sequence[str] = ()
     others: Sequence[str] = ()
     """Columns to keep too, if the table has them."""
+    keyed: Sequence[str] = ()
+    """By the lender's names, columns to type whatever their use, since loans are known by them."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ def reading_plan(columns: Sequence[str], settings: Settings, use: Use | None = N
         if (field and field.kind == "category") or (is_unused and name not in typed):
             texts.add(name)
     texts |= found([table.target]) if table.bad_values or table.indeterminate_values else set()
-    as_text = [theirs for theirs, name in names.items() if name in texts | forced_out]
+    keyed = {find(name, columns) for name in use.keyed} if use else set()
+    as_text = [c for c, name in names.items() if name in texts | forced_out and c not in keyed]
     as_dates = [theirs for theirs, name in names.items() if name in dated]
     options = settings.files.model_copy(
         update={

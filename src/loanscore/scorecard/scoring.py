@@ -27,7 +27,7 @@ from loanscore.scorecard.macro_fields import (
     lacking_macro_fields,
     macro_sources,
 )
-from loanscore.scorecard.table_reading import blamed_on, columns_of, plan_for_model
+from loanscore.scorecard.table_reading import blamed_on, columns_of, plan_for_scoring
 from loanscore.scorecard.units import UnitCheck
 from loanscore.scorecard.watch.flags import blind_spot_column
 
@@ -143,7 +143,7 @@ class Scorer:
         id_column = self._id_column(columns) if with_id else None
         wanted = [*sources.values(), *filter(None, [id_column])] or columns[:1]
         wanted += macro_sources(columns, table).values() if derived else ()
-        options = plan_for_model(columns, self._settings, table, self._card).options
+        options = plan_for_scoring(columns, self._settings, table, self._card).options
         if isinstance(data, str | Path):
             frames = iter_table(Path(data), options, columns=wanted)
         else:  # The caller will join on the id, so it keeps its type.

@@ -122,10 +122,16 @@ def _keys(
         found = [find(name, raw.columns) for name in known.columns]
         if all(found):
             same = raw.select(**dict(zip(known.columns, found, strict=True)))
-            return row_keys(same)[0], known
+            return row_keys(same)[0], known.model_copy(update={"typed": _typed(same, known.typed)})
     if id_column is None:
         keys, distinct = row_keys(raw)
-        return keys, Keying(columns=tuple(raw.columns), repeat_share=1 - distinct)
+        return keys, Keying(
+            columns=tuple(raw.columns), typed=_typed(raw, raw.columns), repeat_share=1 - distinct
+        )
     if blank := frame[id_column].is_null().arg_true().to_list():
         raise InputError(f"The id {id_column!r} is missing in row {blank[0] + 1:,}.")
     return id_keys(frame[id_column]), Keying(id_column=id_column)
+
+
+def _typed(frame: pl.DataFrame, among: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in among if frame[name].dtype != pl.String)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -55,14 +56,15 @@ def iter_for_model(
     path: Path, settings: Settings, table: TableSettings, card: Scorecard
 ) -> Iterator[pl.DataFrame]:
     """The file in batches, each as `read_for_models` would give the whole."""
-    plan = plan_for_model(columns_of(path, settings.files), settings, table, card)
+    plan = reading_plan(columns_of(path, settings.files), *_for_models(settings, table, [card]))
     return iter_table(path, plan.options, columns=plan.columns)
 
 
-def plan_for_model(
+def plan_for_scoring(
     columns: Sequence[str], settings: Settings, table: TableSettings, card: Scorecard
 ) -> ReadingPlan:
-    return reading_plan(columns, *_for_models(settings, table, [card]))
+    settings, use = _for_models(settings, table, [card])
+    return reading_plan(columns, settings, replace(use, keyed=()))
 
 
 def _for_models(
@@ -78,6 +80,7 @@ def _for_models(
             inputs=[variable.name for variable in inputs],
             categories=[variable.name for variable in inputs if isinstance(variable, Category)],
             others=[*DESCRIBING_FIELDS, *cards[0].fitted.keying.columns],
+            keyed=cards[0].fitted.keying.typed,
         ),
     )
 

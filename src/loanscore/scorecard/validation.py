@@ -141,8 +141,7 @@ def validate(
         vintages=tuple(labelled.vintages),
         is_later=not set(labelled.vintages) & set(card.fitted.vintages)
         and not (removed_fitted and not labelled.vintages),
-        could_know_fitted=(loans.keying.id_column is None, loans.keying.columns)
-        == (card.fitted.keying.id_column is None, card.fitted.keying.columns),
+        could_know_fitted=loans.keying.matches(card.fitted.keying),
         weight_caution=weight_caution(card, loans),
         evaluation=evaluation,
         verdict=evaluation and judge_later(evaluation, card.evaluations, settings.report),
