@@ -1,5 +1,6 @@
 """The commands that keep models side by side: models, promote and recalibrate."""
 
+import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -68,8 +69,7 @@ def _compare(
     from loanscore.cli.data import ingested_keys
     from loanscore.scorecard.agency_loans import agency_loans
     from loanscore.scorecard.card import Scorecard
-    from loanscore.scorecard.grading import later_loans
-    from loanscore.scorecard.stored_models import compare
+    from loanscore.scorecard.stored_models import compare, loans_for_both
     from loanscore.scorecard.validation import as_built
 
     if len(ids) > 2:
@@ -80,7 +80,9 @@ def _compare(
         raise InputError(f"{fault}. Name another model to compare it with.")
     card, loans = Scorecard.load(first), None
     if table := o.lenders_table(paths, settings):
-        loans = later_loans(card, table, settings, also=Scorecard.load(second))
+        loans, cautions = loans_for_both(card, Scorecard.load(second), table, settings)
+        for caution in cautions:
+            logging.getLogger("loanscore").warning("%s", caution)
     elif paths:
         loans = agency_loans(
             workspace, ingested_keys(paths, workspace, settings), as_built(card, settings)

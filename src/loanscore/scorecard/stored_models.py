@@ -13,7 +13,7 @@ from loanscore.scorecard.assessment import Assessment
 from loanscore.scorecard.card import Scorecard
 from loanscore.scorecard.challenges import Contest, contest
 from loanscore.scorecard.columns import find
-from loanscore.scorecard.grading import risk_of
+from loanscore.scorecard.grading import later_batch, later_loans, risk_of
 from loanscore.scorecard.loans import VINTAGE, Loans
 from loanscore.scorecard.population import load_loans, save_loans
 from loanscore.scorecard.provenance import short_id
@@ -33,6 +33,24 @@ def built_folder(model: Path) -> ModelFolder:
     return folder
 
 
+def loans_for_both(
+    card: Scorecard, rival: Scorecard, path: Path, settings: Settings
+) -> tuple[Loans, list[str]]:
+    """A table as `card` reads it, less the rival's fitted loans, and any cautions."""
+    loans = keyed = later_loans(card, path, settings, also=rival)
+    if not loans.keying.matches(rival.fitted.keying):
+        table = card.table.model_copy(update={"id": rival.table.id})
+        as_rival = card.model_copy(update={"fitted": rival.fitted, "table": table})
+        keyed = later_batch(as_rival, path, settings)
+    cautions = [
+        f"These loans lack the id, or some of the columns, by which to know those that "
+        f"{model.id or 'a model'} was fitted on. If any of those is here, it has been graded too."
+        for model, known in ((card, loans), (rival, keyed))
+        if not known.keying.matches(model.fitted.keying)
+    ]
+    return loans.where(~rival.fitted.holds(keyed)), cautions
+
+
 def compare(first: Path, second: Path, loans: Loans | None = None) -> Contest:
     """On loans that neither was fitted on: those given, or else those of their own samples."""
     cards = [Scorecard.load(first), Scorecard.load(second)]
@@ -40,9 +58,15 @@ def compare(first: Path, second: Path, loans: Loans | None = None) -> Contest:
     if loans is None and meanings[0] != meanings[1]:
         raise InputError("The two models define bad differently, so they cannot be compared.")
     inputs = [variable.name for card in cards for variable in card.equation.inputs]
-    options = (
-        [loans] if loans else [load_loans(built_folder(path).sample)[0] for path in (first, second)]
-    )
+    if loans is not None:
+        options = [loans]
+    elif cards[0].fitted.keying.matches(cards[1].fitted.keying):
+        options = [load_loans(built_folder(path).sample)[0] for path in (first, second)]
+    else:
+        raise InputError(
+            "The two models do not know their loans by the same id or columns, so their samples "
+            "cannot be matched. Give a table with the columns of both, or later loans, with --on."
+        )
     unseen = [
         option.where(~(cards[0].fitted.holds(option) | cards[1].fitted.holds(option))).labelled()
         for option in options
