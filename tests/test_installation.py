@@ -43,7 +43,8 @@ def git_url(tmp_path_factory):
 @pytest.fixture(scope="module")
 def wheel(git_url, tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    output("uv", "tool", "run", "pip", "wheel", "--no-deps", git_url, folder=folder)
+    own_pip = ("uv", "tool", "run", "--python", sys.executable, "pip")
+    output(*own_pip, "wheel", "--no-deps", git_url, folder=folder)
     (built,) = folder.glob("loanscore-*.whl")
     return built
 

@@ -45,8 +45,12 @@ class Service:
             self.api = self.said["ui"] + "/api"
 
     def post(self, path, **body):
-        sign_in = tuple(self.password.split(":"))
-        answer = httpx.post(self.api + path, json=body, auth=sign_in, timeout=120, trust_env=False)
+        options = {"auth": tuple(self.password.split(":")), "timeout": 120, "trust_env": False}
+        for pause in (0, 1, 2, 4):  # 503 is Prefect's "database busy", which its own client retries
+            time.sleep(pause)
+            answer = httpx.post(self.api + path, json=body, **options)
+            if answer.status_code != httpx.codes.SERVICE_UNAVAILABLE:
+                break
         return answer.raise_for_status().json()
 
     def runs(self):
