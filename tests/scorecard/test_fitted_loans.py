@@ -14,7 +14,7 @@ NUMBER = pl.int_range(pl.len())
 FEE = (NUMBER * 7919 % 9001) / 10
 DAY = pl.date(2016, 1, 1) + pl.duration(days=NUMBER % 300)
 WRITTEN = {
-    "dates": (DAY.dt.strftime("%m/%d/%Y"), DAY),
+    "dates": (DAY.dt.strftime("%m/%d/%Y"), DAY, (DAY - pl.date(1899, 12, 30)).dt.total_days()),
     "amounts": (pl.format("${}", FEE), FEE),
     "decimal commas": (FEE.cast(str).str.replace(r"\.", ","), FEE),
     "booleans": ((FEE > 400).cast(str).str.to_uppercase(), FEE > 400),

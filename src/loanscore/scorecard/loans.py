@@ -41,6 +41,8 @@ class Keying(Plain):
     columns: tuple[str, ...] = ()
     typed: tuple[str, ...] = ()
     """Those of them that were not text. The same cell, read as text, would give another key."""
+    dates: tuple[str, ...] = ()
+    """Those that held dates, which a spreadsheet may hand back as day numbers."""
     repeat_share: float = 0
     """The share of rows that repeat an earlier one, which says how often other loans will."""
 

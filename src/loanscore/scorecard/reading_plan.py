@@ -20,6 +20,7 @@ class Use:
     """Columns to keep too, if the table has them."""
     keyed: Sequence[str] = ()
     """By the lender's names, columns to type whatever their use, since loans are known by them."""
+    keyed_dates: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ def reading_plan(columns: Sequence[str], settings: Settings, use: Use | None = N
     keyed = {find(name, columns) for name in use.keyed} if use else set()
     as_text = [c for c, name in names.items() if name in texts | forced_out and c not in keyed]
     as_dates = [theirs for theirs, name in names.items() if name in dated]
+    as_dates += use.keyed_dates if use else ()
     options = settings.files.model_copy(
         update={
             "text_columns": (*settings.files.text_columns, *as_text),

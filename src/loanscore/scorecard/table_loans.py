@@ -125,8 +125,12 @@ def _keys(
             return row_keys(same)[0], known.model_copy(update={"typed": _typed(same, known.typed)})
     if id_column is None:
         keys, distinct = row_keys(raw)
+        dates = tuple(name for name, dtype in raw.schema.items() if dtype == pl.Date)
         return keys, Keying(
-            columns=tuple(raw.columns), typed=_typed(raw, raw.columns), repeat_share=1 - distinct
+            columns=tuple(raw.columns),
+            typed=_typed(raw, raw.columns),
+            dates=dates,
+            repeat_share=1 - distinct,
         )
     if blank := frame[id_column].is_null().arg_true().to_list():
         raise InputError(f"The id {id_column!r} is missing in row {blank[0] + 1:,}.")

@@ -81,6 +81,7 @@ def _for_models(
             categories=[variable.name for variable in inputs if isinstance(variable, Category)],
             others=[*DESCRIBING_FIELDS, *cards[0].fitted.keying.columns],
             keyed=cards[0].fitted.keying.typed,
+            keyed_dates=cards[0].fitted.keying.dates,
         ),
     )
 
