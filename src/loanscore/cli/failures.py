@@ -1,7 +1,9 @@
 """However a command fails, the user gets one line, an exit status, and with --json one object."""
 
+import signal
 import sys
 import traceback
+from threading import Timer
 from typing import NoReturn
 
 import typer
@@ -14,6 +16,7 @@ INTERRUPTED = 130
 
 
 def run(app: typer.Typer) -> None:
+    sys.unraisablehook = _repeat_lost_interrupt
     try:
         status = app(command_first(sys.argv[1:]), prog_name="loanscore", standalone_mode=False)
     except KeyboardInterrupt:
@@ -24,6 +27,18 @@ def run(app: typer.Typer) -> None:
         _fail(*_explained(error))
     if status == INTERRUPTED:
         _fail("Interrupted. Run the command again to finish it.", INTERRUPTED)
+
+
+def _repeat_lost_interrupt(lost: sys.UnraisableHookArgs) -> None:
+    """Python discards an interrupt that lands in a finalizer, and `serve` would then never stop."""
+    if lost.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(lost)
+        return
+    # A background job ignores SIGINT, so there it came from the SIGTERM that `serve` handles.
+    stop = signal.SIGINT if callable(signal.getsignal(signal.SIGINT)) else signal.SIGTERM
+    again = Timer(0.05, signal.raise_signal, [stop])  # raised in this hook, it would be lost too
+    again.daemon = True
+    again.start()
 
 
 def _explained(error: BaseException) -> tuple[str, int]:
