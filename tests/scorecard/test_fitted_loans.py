@@ -80,3 +80,18 @@ def test_an_id_that_has_lost_its_leading_zeros_is_the_same_loan(loans, saved_as,
 def test_zeros_still_tell_other_ids_apart():
     ids = pl.Series(["0A1", "A1", "1.10", "1.1", "10", "1", "0", "1.01"])
     assert len(set(id_keys(ids))) == len(ids)
+
+
+def test_a_later_table_may_lack_the_dates_by_which_they_were_known(loans, tmp_path):
+    card = built_on(loans.with_columns(funded=DAY), tmp_path / "first.csv", formula="fico")
+    assert graded(card, loans, tmp_path / "later.csv") == (ROWS, False)
+    assert len(card.score(tmp_path / "later.csv")) == ROWS
+
+
+def test_columns_in_another_order_or_case_give_the_same_keys(loans, tmp_path):
+    first, second = (
+        built_on(table, tmp_path / "first.csv", formula="fico").fitted
+        for table in (loans, loans[loans.columns[::-1]].rename(str.upper))
+    )
+    assert first.keys == second.keys
+    assert first.keying.matches(second.keying)

@@ -14,6 +14,7 @@ from loanscore.models.sample import Sample
 from loanscore.sampling.keys import buckets
 from loanscore.sampling.vintages import quarters
 from loanscore.schemas.canonical import SYNTHETIC_SELLER
+from loanscore.schemas.fields import name_key
 from loanscore.scorecard.columns import find
 
 OURS = "__"
@@ -50,7 +51,10 @@ class Keying(Plain):
         """Whether both give a loan the same key."""
         if self.id_column or other.id_column:
             return bool(self.id_column and other.id_column)
-        return (self.columns, self.typed) == (other.columns, other.typed)
+        return all(
+            set(map(name_key, ours)) == set(map(name_key, theirs))
+            for ours, theirs in ((self.columns, other.columns), (self.typed, other.typed))
+        )
 
 
 @dataclass(frozen=True)
