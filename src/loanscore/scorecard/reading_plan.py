@@ -7,7 +7,10 @@ from loanscore.conf.settings import Settings
 from loanscore.conf.table_files import TableOptions
 from loanscore.schemas.fields import name_key, recognise
 from loanscore.scorecard.columns import find, model_name, model_names
+from loanscore.scorecard.loans import Keying
 from loanscore.scorecard.macro_fields import macro_sources
+
+_NO_KEYING = Keying()
 
 
 @dataclass(frozen=True)
@@ -18,9 +21,8 @@ class Use:
     categories: Sequence[str] = ()
     others: Sequence[str] = ()
     """Columns to keep too, if the table has them."""
-    keyed: Sequence[str] = ()
-    """By the lender's names, columns to type whatever their use, since loans are known by them."""
-    keyed_dates: Sequence[str] = ()
+    keying: Keying = _NO_KEYING
+    """Its columns are typed as they were, whatever their use, since loans are known by them."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +69,14 @@ def reading_plan(columns: Sequence[str], settings: Settings, use: Use | None = N
         if (field and field.kind == "category") or (is_unused and name not in typed):
             texts.add(name)
     texts |= found([table.target]) if table.bad_values or table.indeterminate_values else set()
-    keyed = {find(name, columns) for name in use.keyed} if use else set()
+    keying = use.keying if use else _NO_KEYING
+    keyed = {find(name, columns) for name in keying.typed}
     as_text = [c for c, name in names.items() if name in texts | forced_out and c not in keyed]
     as_dates = [theirs for theirs, name in names.items() if name in dated]
-    as_dates += use.keyed_dates if use else ()
     options = settings.files.model_copy(
         update={
             "text_columns": (*settings.files.text_columns, *as_text),
-            "date_columns": (*settings.files.date_columns, *as_dates),
+            "date_columns": (*settings.files.date_columns, *as_dates, *keying.dates),
         }
     )
     return ReadingPlan(options, kept, {c for c in names if names[c] in forced_out - texts})

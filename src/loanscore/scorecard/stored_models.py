@@ -36,19 +36,23 @@ def built_folder(model: Path) -> ModelFolder:
 def loans_for_both(
     card: Scorecard, rival: Scorecard, path: Path, settings: Settings
 ) -> tuple[Loans, list[str]]:
-    """A table as `card` reads it, less the rival's fitted loans, and any cautions."""
+    """A table as `card` reads it, and any cautions.
+
+    Loans that only the rival's own keys can show it was fitted on are left out already.
+    """
     loans = keyed = later_loans(card, path, settings, also=rival)
     if not loans.keying.matches(rival.fitted.keying):
         table = card.table.model_copy(update={"id": rival.table.id})
         as_rival = card.model_copy(update={"fitted": rival.fitted, "table": table})
         keyed = later_batch(as_rival, path, settings)
+        loans = loans.where(~rival.fitted.holds(keyed))
     cautions = [
         f"These loans lack the id, or some of the columns, by which to know those that "
         f"{model.id or 'a model'} was fitted on. If any of those is here, it has been graded too."
         for model, known in ((card, loans), (rival, keyed))
         if not known.keying.matches(model.fitted.keying)
     ]
-    return loans.where(~rival.fitted.holds(keyed)), cautions
+    return loans, cautions
 
 
 def compare(first: Path, second: Path, loans: Loans | None = None) -> Contest:

@@ -15,7 +15,7 @@ from loanscore.data.tables import as_frame, column_names, iter_table, read_table
 from loanscore.errors import InputError
 from loanscore.models.variables import Category
 from loanscore.scorecard.card import Scorecard
-from loanscore.scorecard.loans import DESCRIBING_FIELDS
+from loanscore.scorecard.loans import DESCRIBING_FIELDS, Keying
 from loanscore.scorecard.macro_fields import with_macro_fields
 from loanscore.scorecard.reading_plan import ReadingPlan, Use, reading_plan
 
@@ -64,7 +64,7 @@ def plan_for_scoring(
     columns: Sequence[str], settings: Settings, table: TableSettings, card: Scorecard
 ) -> ReadingPlan:
     settings, use = _for_models(settings, table, [card])
-    return reading_plan(columns, settings, replace(use, keyed=()))
+    return reading_plan(columns, settings, replace(use, keying=Keying()))
 
 
 def _for_models(
@@ -80,8 +80,7 @@ def _for_models(
             inputs=[variable.name for variable in inputs],
             categories=[variable.name for variable in inputs if isinstance(variable, Category)],
             others=[*DESCRIBING_FIELDS, *cards[0].fitted.keying.columns],
-            keyed=cards[0].fitted.keying.typed,
-            keyed_dates=cards[0].fitted.keying.dates,
+            keying=cards[0].fitted.keying,
         ),
     )
 
