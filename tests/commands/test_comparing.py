@@ -6,7 +6,10 @@ from planted import mortgages
 from loanscore.sampling.keys import buckets, row_keys
 
 
-def test_models_that_know_their_loans_differently_are_compared_on_loans_new_to_both(run):
+def test_models_that_know_their_loans_differently_are_compared_on_loans_new_to_both(
+    run, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     wide = mortgages(3000).drop("loan_id")
     tables = {"narrow.csv": wide.drop("dti_pct"), "wide.csv": wide}
     for name, table in tables.items():
